@@ -6,7 +6,7 @@ import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,7 +24,7 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike) -> Generator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block ends well."""
     target = Path(path).resolve()
     # Renaming over a device or a pipe, such as /dev/null, would destroy it.
@@ -61,7 +61,7 @@ def load_archive(path: PathLike, kind: str, build: Callable[[dict[str, Any], dic
     name = repr(str(path))
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if sum(member.file_size for member in archive.zip.infolist()) > MAX_ARCHIVE_BYTES:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_ARCHIVE_BYTES:
                 raise DataError(f"{name} unpacks to more than the limit of {MAX_ARCHIVE_BYTES // 2**30} GiB.")
             header = json.loads(archive["header"].tobytes())
             if header["kind"] != kind:
