@@ -1,0 +1,133 @@
+"""Open a user's table, whatever its format."""
+
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from populace.errors import DataError, listing, suggestion
+from populace.tables import formats
+from populace.tables.cells import as_numbers, text_of
+from populace.tables.delimited import scan_delimited
+from populace.tables.scan import Scan, explaining, find_column, folded, matching_columns
+
+__all__ = ["Source", "find_column", "read_table", "scan_table"]
+
+Source = Any
+"""A path, a glob, a folder of Parquet files, a list of paths, or a pandas or Polars frame."""
+
+
+def read_table(source: Source, *, text: Iterable[str] = ()) -> pl.DataFrame:
+    """Read a whole table, without its empty rows.
+
+    Args:
+        source: Delimited text (also gzipped), Parquet, Excel or Stata; many such files by a glob; or a data frame.
+        text: Columns that stay text as typed, so that `01` and `NA` are labels; those that the table lacks are passed
+            over. Any other column becomes numbers if all its cells are numbers or missing.
+    """
+    text = (text,) if isinstance(text, str) else tuple(text)
+    scan = scan_table(source, wanted=text)
+    with explaining(scan.name):
+        frame = scan.frame.collect()
+    kept = {column for name in text for column in matching_columns(frame.columns, name)}
+    frame = pl.DataFrame([_text(cells, scan) if cells.name in kept else _typed(cells, scan) for cells in frame])
+    if all(cells.has_nulls() for cells in frame):
+        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if frame.is_empty():
+        raise DataError(f"{scan.name} has a header but no rows. Check that the export included the data.")
+    unnamed = [cells for place, cells in enumerate(frame, start=1) if cells.name == f"column {place}"]
+    return frame.drop(cells.name for cells in unnamed if cells.null_count() == frame.height)
+
+
+def scan_table(source: Source, *, wanted: Sequence[str] = ()) -> Scan:
+    """Open a table without reading more than it takes. The `wanted` names help to find its header and sheet."""
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return formats.scan_typed(source.lazy(), "the data frame")
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return formats.scan_pandas(source, "the data frame")
+    if isinstance(source, dict):
+        with explaining("the dictionary"):
+            return formats.scan_typed(pl.LazyFrame(source, strict=False), "the dictionary")
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        raise DataError(f"Cannot read a table from a {type(source).__name__}. Give a path or a data frame.")
+    paths = {path.resolve(): path for pattern in patterns for path in _paths(Path(pattern).expanduser())}
+    scans = [_scan_file(path, wanted) for path in paths.values()]
+    return scans[0] if len(scans) == 1 else _joined(scans, listing(map(str, patterns), most=2))
+
+
+def _paths(pattern: Path) -> list[Path]:
+    if pattern.is_dir():
+        paths = [path for path in pattern.rglob("*.parquet") if path.is_file() and path.name[0] not in "._"]
+    elif pattern.exists():
+        paths = [pattern]
+    else:
+        paths = [Path(path) for path in glob.glob(str(pattern), recursive=True) if Path(path).is_file()]  # noqa: PTH207
+    if paths:
+        return sorted(paths)
+    if pattern.is_dir():
+        raise DataError(f"The folder {str(pattern)!r} has no Parquet files. Name a file, or give a glob such as *.csv.")
+    beside = [path.name for path in pattern.parent.glob("*")]
+    advice = suggestion(pattern.name, beside) if beside else ""
+    raise DataError(f"There is no file {str(pattern)!r}. {advice if advice.endswith('?') else 'Check the path.'}")
+
+
+def _scan_file(path: Path, wanted: Sequence[str]) -> Scan:
+    name = repr(str(path))
+    with explaining(name):
+        signature = b""
+        if path.is_file():
+            with path.open("rb") as file:
+                signature = file.read(4)
+        if signature == b"PAR1" or path.suffix.lower() in (".parquet", ".pq"):
+            frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning="=" in str(path.parent))
+            return formats.scan_typed(frame, name)
+        if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            return formats.scan_excel(path, name, wanted)
+        if path.suffix.lower() == ".dta":
+            return formats.scan_stata(path, name)
+        return scan_delimited(path, name, wanted)
+
+
+def _joined(scans: Sequence[Scan], name: str) -> Scan:
+    """Files with the same columns, in any order and letter case, as one table."""
+    first = scans[0]
+    names = {folded(column): column for column in first.columns}
+    frames = []
+    for scan in scans:
+        renamed = {old: old if old in names.values() else names.get(folded(old), old) for old in scan.columns}
+        if odd := set(renamed.values()) ^ set(first.columns):
+            raise DataError(
+                f"{scan.name} and {first.name} have different columns: only one has {listing(sorted(odd))}. "
+                "Narrow the pattern to files of one kind."
+            )
+        frames.append(scan.frame.rename(renamed).select(first.columns))
+    with explaining(name):
+        schema = pl.concat(frames, how="vertical_relaxed").collect_schema()
+    parts = tuple(replace(scan, frame=frame.cast(schema)) for scan, frame in zip(scans, frames, strict=True))
+    notes = tuple(note for scan in scans for note in scan.notes)
+    return Scan(pl.concat(part.frame for part in parts), name, None, first.separator, notes, parts)
+
+
+def _text(cells: pl.Series, scan: Scan) -> pl.Series:
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+        if (cells == cells.cast(pl.Int64, strict=False)).all(ignore_nulls=True) and cells.is_finite().all():
+            cells = cells.cast(pl.Int64, strict=False)
+    return cells.to_frame().select(text_of(pl.first(), scan)).to_series().alias(cells.name)
+
+
+def _typed(cells: pl.Series, scan: Scan) -> pl.Series:
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum):
+        return _text(cells, scan)
+    if cells.dtype != pl.String:
+        return cells
+    integers = cells.cast(pl.Int64, strict=False)
+    if integers.null_count() == cells.null_count():
+        return integers
+    numbers = as_numbers(cells, scan)
+    return _text(cells, scan) if numbers is None else numbers
