@@ -1,0 +1,42 @@
+"""Small networks that act on the last axis of a batch of any shape.
+
+Weights are drawn with NumPy, which compiles nothing.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpy.typing import DTypeLike
+
+
+class Mlp(eqx.Module):
+    """Dense layers with leaky ReLU between them. `sizes` runs from input to output, so two sizes give a linear map.
+
+    `gain` scales the last layer's first weights: a small one starts a policy near uniform, or a reward near zero.
+    """
+
+    weights: list[Array]
+    biases: list[Array]
+
+    def __init__(
+        self, sizes: Sequence[int], rng: np.random.Generator, *, gain: float = 1.0, dtype: DTypeLike = np.float32
+    ) -> None:
+        weights = [rng.normal(size=shape) * np.sqrt(2 / max(shape[0], 1)) for shape in pairwise(sizes)]
+        weights[-1] *= gain / np.sqrt(2)
+        self.weights = [jax.device_put(weight.astype(dtype)) for weight in weights]
+        self.biases = [jax.device_put(np.zeros(size, dtype)) for size in sizes[1:]]
+
+    def __call__(self, inputs: Float[Array, "... I"]) -> Float[Array, "... O"]:
+        hidden = inputs.reshape(-1, inputs.shape[-1])
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            hidden = jax.nn.leaky_relu(hidden @ weight + bias)
+        return (hidden @ self.weights[-1] + self.biases[-1]).reshape(*inputs.shape[:-1], -1)
+
+    def squared_weights(self) -> Float[Array, ""]:
+        """The sum that an L2 penalty multiplies. Biases go free."""
+        return jnp.stack([jnp.sum(weight**2) for weight in self.weights]).sum()
