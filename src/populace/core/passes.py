@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from populace.core.transitions import Transition
 
@@ -13,7 +13,7 @@ Crowd = Any
 """Whatever agents see of each other in one period: any tree of arrays. A path of them has a leading time axis."""
 
 Time = Int[Array, ""]
-Temperature = Float[ArrayLike, ""] | None
+Temperature = Float[Array, ""] | float | None
 """None stands for zero, where the choice is a plain maximum."""
 
 
