@@ -1,0 +1,112 @@
+"""A logit model at one value of its coefficients: its likelihood, score and information."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+Vector = Float[np.ndarray, "K"]
+Matrix = Float[np.ndarray, "K K"]
+
+
+class Slopes(NamedTuple):
+    """How the logits move with the coefficients at `columns`. Any axis but the last may have size one, to broadcast."""
+
+    values: Float[np.ndarray, "*R A J"]
+    columns: Int[np.ndarray, "J"]
+
+
+class Curvature(NamedTuple):
+    """The slope and expected curvature of a log-likelihood."""
+
+    score: Vector
+    information: Matrix
+    magnitude: Vector  # The diagonal before its parts cancel: the yardstick that tells a zero from rounding.
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The chance of each of A options in each situation (the leading axes), and its slopes as a sum of parts.
+
+    The parts are never added up. Where the action is the next state, most coefficients act through the destination
+    alone, and keeping that part small makes the information cost S^3 a period instead of S^4.
+    """
+
+    log_policy: Float[np.ndarray, "*R A"]  # Minus infinity for an option that is closed.
+    slopes: Sequence[Slopes]
+    size: int
+
+    @cached_property
+    def policy(self) -> Float[np.ndarray, "*R A"]:
+        return np.exp(self.log_policy)
+
+    def curvature(self, counts: Float[np.ndarray, "*R A"]) -> Curvature:
+        totals = counts.sum(-1, keepdims=True)
+        if counts.ndim > 2 and all(part.values.shape[-3] > 1 for part in self.slopes):
+            visited = np.nonzero(totals[..., 0])
+            parts = [Slopes(self._spread(part.values)[visited], part.columns) for part in self.slopes]
+            return Choices(self.log_policy[visited], parts, self.size).curvature(counts[visited])
+
+        expected = totals * self.policy
+        score, information, magnitude = np.zeros(self.size), np.zeros((self.size, self.size)), np.zeros(self.size)
+        parts = sorted(self._levelled, key=lambda part: len(part.columns))
+        for index, (values, columns) in enumerate(parts):
+            score[columns] += _sum_to(counts - expected, values.shape[:-1]).ravel() @ _flat(values)
+            for other in parts[index:]:
+                block = _gram(expected, values, other.values)
+                information[np.ix_(columns, other.columns)] += block
+                if other is parts[index]:
+                    magnitude[columns] += block.diagonal()
+                else:
+                    information[np.ix_(other.columns, columns)] += block.T
+        means = _flat(self._means)
+        return Curvature(score, information - (totals.reshape(-1, 1) * means).T @ means, magnitude)
+
+    def centred(self, cells: Int[np.ndarray, "N"]) -> Float[np.ndarray, "N K"]:
+        """The slope of the log-probability of each cell, a cell being a flat position in `log_policy`."""
+        position = np.unravel_index(cells, self.log_policy.shape)
+        slopes = -self._means[position[:-1]]
+        for values, columns in self._levelled:
+            slopes[:, columns] += self._spread(values)[position]
+        return slopes
+
+    @cached_property
+    def _levelled(self) -> list[Slopes]:
+        """A shift common to all options changes nothing, and can be large enough to swamp the rest."""
+        return [Slopes(values - values.mean(-2, keepdims=True), columns) for values, columns in self.slopes]
+
+    @cached_property
+    def _means(self) -> Float[np.ndarray, "*R K"]:
+        means = np.zeros((*self.log_policy.shape[:-1], self.size))
+        for values, columns in self._levelled:
+            if values.shape[-3] == 1:
+                means[..., columns] += self.policy @ values[..., 0, :, :]
+            else:
+                means[..., columns] += np.einsum("...a,...ak->...k", self.policy, values)
+        return means
+
+    def _spread(self, values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, (*self.log_policy.shape, values.shape[-1]))
+
+
+def log_likelihood(log_policy: Float[np.ndarray, "*R A"], counts: Float[np.ndarray, "*R A"]) -> float:
+    seen = counts > 0
+    return float(counts[seen] @ np.broadcast_to(log_policy, counts.shape)[seen])
+
+
+def _flat(values: np.ndarray) -> np.ndarray:
+    return values.reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
+
+
+def _sum_to(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    axes = tuple(axis for axis, size in enumerate(shape) if size == 1 and array.shape[axis] > 1)
+    return array.sum(axes, keepdims=True) if axes else array
+
+
+def _gram(weights: np.ndarray, narrow: np.ndarray, wide: np.ndarray) -> np.ndarray:
+    """The weighted sum of outer products over all cells, summing first over axes that a side does not vary along."""
+    weights = _sum_to(weights, np.broadcast_shapes(narrow.shape[:-1], wide.shape[:-1]))
+    return _flat(_sum_to(weights[..., None] * narrow, wide.shape[:-1])).T @ _flat(wide)

@@ -1,0 +1,159 @@
+"""Error bars that allow for dependence within clusters, corrected where the clusters are few or uneven.
+
+The plain sandwich is too small with few clusters, and is itself noisy. For each coefficient we compute its bias and its
+effective degrees of freedom under the fitted model (Bell and McCaffrey 2002; Young 2016), and widen the standard error
+by both, so that the estimate plus or minus 1.96 standard errors is always the 95% interval.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import special
+
+from populace.stats.choices import Matrix, Vector
+
+Z95 = 1.959963984540054
+
+_LEVERAGE_BUDGET = 2e10  # Multiplications. Past it the clusters are taken to be alike.
+_LEAST_FREEDOM = 1.5
+
+CellSlopes = Callable[[Int[np.ndarray, "N"]], Float[np.ndarray, "N K"]]
+"""The slope of the log-probability at each of some cells, as `Choices.centred` gives."""
+
+
+class Clustering(NamedTuple):
+    """Counts of choices, split into clusters that are taken to be independent of each other."""
+
+    cluster: Int[np.ndarray, "N"]
+    cell: Int[np.ndarray, "N"]
+    observed: Float[np.ndarray, "N"]
+    expected: Float[np.ndarray, "N"]  # List every option of a situation, also those that nobody took.
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    covariance: Matrix  # As it comes, uncorrected.
+    bias: Vector  # The part of each true variance that it is expected to show.
+    freedom: Vector
+    clusters: int
+
+    @property
+    def variance(self) -> Vector:
+        return self.covariance.diagonal() / self.bias
+
+    @property
+    def widening(self) -> Vector:
+        """The factor on a variance that turns a normal interval into Student's."""
+        return (special.stdtrit(np.maximum(self.freedom, 1), 0.975) / Z95) ** 2
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Standard errors, and covariances for quantities derived from the coefficients: the largest of them applies."""
+
+    std_error: Vector
+    covariances: Float[np.ndarray, "C K K"]
+    sources: tuple[str, ...]  # For each coefficient, what set its error.
+
+    @classmethod
+    def of(cls, covariance: Matrix, source: str) -> "Uncertainty":
+        return cls(np.sqrt(np.maximum(covariance.diagonal(), 0)), covariance[None], (source,) * len(covariance))
+
+    def of_derived(self, gradient: Float[np.ndarray, "... K"]) -> Float[np.ndarray, "..."]:
+        """The standard error of any smooth function of the coefficients, by the delta method."""
+        variances = [((gradient @ covariance) * gradient).sum(-1) for covariance in self.covariances]
+        return np.sqrt(np.maximum(np.max(variances, axis=0), 0))
+
+
+def sandwich(slopes: CellSlopes, whitener: Float[np.ndarray, "K R"], clustering: Clustering) -> Sandwich:
+    """The cluster-robust covariance. `whitener` comes from `identify`."""
+    order = np.argsort(clustering.cluster, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(clustering.cluster[order])) + 1)
+    size = len(whitener)
+    exact = max(len(order), 400 * len(members), len(members) * size) * size**2 <= _LEVERAGE_BUDGET
+    residual = clustering.observed - clustering.expected
+
+    scores = np.empty((len(members), size))
+    information = np.empty((len(members) if exact else 0, size, size))
+    for index, member in enumerate(members):
+        rows = slopes(clustering.cell[member])
+        scores[index] = residual[member] @ rows
+        if exact:
+            information[index] = (rows.T * clustering.expected[member]) @ rows
+    if exact:
+        return from_scores(scores, whitener, information)
+    return from_scores(scores, whitener)
+
+
+def from_scores(
+    scores: Float[np.ndarray, "C K"],
+    whitener: Float[np.ndarray, "K R"],
+    information: Float[np.ndarray, "C K K"] | None = None,
+) -> Sandwich:
+    """The sandwich from each cluster's score and, for the corrections, its information (else all are taken as alike)."""
+    bread = whitener @ whitener.T
+    influence = scores @ bread
+    clusters, size = scores.shape
+    bias, freedom = np.full(size, 1 - 1 / clusters), np.full(size, clusters - 1.0)
+    if information is not None:
+        pulls = np.moveaxis(information @ bread, 2, 0)  # [coefficient, cluster, K]
+        own = np.einsum("kcj,kj->kc", pulls, bread)
+        shared = pulls @ whitener
+        absorbed = (shared**2).sum(-1)
+        shown = np.maximum((own - absorbed).sum(-1), 0)
+        spread = (own**2 - 2 * own * absorbed).sum(-1) + ((shared.mT @ shared) ** 2).sum((1, 2))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            bias = np.nan_to_num(shown / bread.diagonal())
+            freedom = np.minimum(np.nan_to_num(shown**2 / spread), clusters - 1)
+    return Sandwich(influence.T @ influence, np.maximum(bias, 1e-6), np.where(bias > 1e-3, freedom, 0), clusters)
+
+
+def widest(textbook: Matrix, sandwiches: Mapping[str, Sandwich]) -> Uncertainty:
+    """For each coefficient, the largest error that any of the clusterings shows, and never less than the textbook's.
+
+    The textbook part of a variance is known, so only the excess over it is widened for few clusters. Clusterings with
+    next to no degrees of freedom for a coefficient say nothing about it.
+    """
+    floor = textbook.diagonal()
+    variances, covariances = {"textbook": floor}, [textbook]
+    for name, found in sandwiches.items():
+        usable = found.freedom >= _LEAST_FREEDOM
+        if usable.any():
+            widened = floor + found.widening * np.maximum(found.variance - floor, 0)
+            variances[name] = np.where(usable, widened, 0)
+            covariances.append(_rescaled(found.covariance, widened, usable))
+    table = np.array(list(variances.values()))
+    names = list(variances)
+    return Uncertainty(np.sqrt(table.max(0)), np.array(covariances), tuple(names[row] for row in table.argmax(0)))
+
+
+def clustered(sandwiches: Mapping[str, Sandwich], overlap: Sandwich | None = None) -> Uncertainty:
+    """Errors clustered one way, or two ways given the `overlap` clustered by both (Cameron, Gelbach and Miller 2011).
+
+    A two-way variance is never taken below either one-way variance. It is NaN where the clusters cannot measure it.
+    """
+    ways = list(sandwiches.values())
+    variance = np.max([way.variance for way in ways], axis=0)
+    if overlap is not None:
+        variance = np.maximum(variance, sum(way.variance for way in ways) - overlap.variance)
+    usable = np.all([way.freedom > 0.5 for way in ways], axis=0)
+    variance = variance * np.max([way.widening for way in ways], axis=0)
+    covariance = _rescaled(np.sum([way.covariance for way in ways], axis=0), variance, usable)
+    source = " and ".join(sandwiches)
+    return Uncertainty(np.sqrt(np.where(usable, variance, np.nan)), covariance[None], (source,) * len(variance))
+
+
+def shows_dependence(textbook: Matrix, found: Sandwich, level: float) -> bool:
+    """Whether some coefficient's clustered variance exceeds its textbook one by more than chance, at about `level`."""
+    usable = (found.freedom >= _LEAST_FREEDOM) & (textbook.diagonal() > 0)
+    ratio, freedom = found.variance[usable] / textbook.diagonal()[usable], found.freedom[usable]
+    return bool((special.chdtrc(freedom, ratio * freedom) * usable.sum() < level).any())
+
+
+def _rescaled(covariance: Matrix, variance: Vector, usable: np.ndarray) -> Matrix:
+    """One factor for the whole matrix: a factor for each coefficient would inflate combinations that are well known."""
+    usable = usable & (covariance.diagonal() > 0)
+    return covariance * (np.median(variance[usable] / covariance.diagonal()[usable]) if usable.any() else 1.0)
