@@ -51,7 +51,7 @@ def decimal_mark(cells: pl.Series, scan: Scan, *, whole: bool = False) -> str:
     if not (whole and mixed) and (scan.separator == "," or (seen == "." and scan.separator != ";")):
         return "."
     raise DataError(
-        f"{example!r} in column {cells.name!r} ({scan.place(pl.col(cells.name) == example)}) is ambiguous: the "
+        f"{example!r} in column {cells.name!r} ({scan.place_of(cells.name, example)}) is ambiguous: the "
         f"{seen!r} may mark decimals or thousands. Save the column without thousands separators, or with four decimals."
     )
 
@@ -68,6 +68,38 @@ def as_numbers(cells: pl.Series, scan: Scan) -> pl.Series | None:
     number = number_of(column, decimal_mark(cells, scan))
     read = cells.to_frame().select(number=number, fine=is_missing(column) | number.is_not_null())
     return read["number"].alias(cells.name) if read["fine"].all() else None
+
+
+class NumberReader:
+    """Reads batches of a table's columns as floats, each column by the decimal mark of its first rows."""
+
+    def __init__(self, scan: Scan, *, counts: str | None = None) -> None:
+        self.scan, self.counts = scan, counts
+        self.marks: dict[str, str] = {}
+
+    def read(self, cells: pl.Series, *, strict: bool = True) -> pl.Series:
+        """Null where a cell is missing. Other text is an error if `strict`, and else null too."""
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            return cells.cast(pl.Float64).fill_nan(None)
+        cells = cells.cast(pl.String)
+        if cells.name not in self.marks:
+            self.marks[cells.name] = self._mark(cells)
+        plain = cells.cast(pl.Float64, strict=False)
+        if self.marks[cells.name] == "." and plain.null_count() == cells.null_count():
+            return plain.fill_nan(None)
+        numbers = cells.to_frame().select(number_of(pl.first(), self.marks[cells.name])).to_series()
+        unread = cells.to_frame().filter(numbers.is_null(), ~is_missing(pl.first())).to_series()
+        if strict and len(unread):
+            raise DataError(
+                f"{unread[0]!r} in column {cells.name!r} ({self.scan.place_of(cells.name, unread[0])}) is not a "
+                "number like the others there. Correct it, empty the cell, or leave the row out with --where."
+            )
+        return numbers
+
+    def _mark(self, cells: pl.Series) -> str:
+        if cells.name in self.scan.columns:
+            cells = self.scan.frame.select(pl.col(cells.name).cast(pl.String)).head(2**20).collect().to_series()
+        return decimal_mark(cells, self.scan, whole=cells.name == self.counts)
 
 
 def _without_spacing(cells: pl.Expr) -> pl.Expr:

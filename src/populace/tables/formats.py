@@ -51,7 +51,7 @@ def _sheet_header(book: Any, sheet: str, wanted: Sequence[str]) -> tuple[int, Se
     if not any(cell.strip() for row in rows for cell in row):
         return None
     at = header_row(rows, wanted)
-    return at, rows[at]
+    return at, [cell.removesuffix(" 00:00:00") for cell in rows[at]]
 
 
 def scan_stata(path: Path, name: str) -> Scan:

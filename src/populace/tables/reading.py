@@ -32,15 +32,22 @@ def read_table(source: Source, *, text: Iterable[str] = ()) -> pl.DataFrame:
     text = (text,) if isinstance(text, str) else tuple(text)
     scan = scan_table(source, wanted=text)
     with explaining(scan.name):
-        frame = scan.frame.collect()
+        frame = without_empty_rows(scan.frame.collect(), scan)
     kept = {column for name in text for column in matching_columns(frame.columns, name)}
-    frame = pl.DataFrame([_text(cells, scan) if cells.name in kept else _typed(cells, scan) for cells in frame])
-    if all(cells.has_nulls() for cells in frame):
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-    if frame.is_empty():
-        raise DataError(f"{scan.name} has a header but no rows. Check that the export included the data.")
+    return pl.DataFrame([_text(cells, scan) if cells.name in kept else typed_column(cells, scan) for cells in frame])
+
+
+def without_empty_rows(frame: pl.DataFrame, scan: Scan) -> pl.DataFrame:
+    """All the rows of `scan`, less those that are empty and any empty column with no name."""
     unnamed = [cells for place, cells in enumerate(frame, start=1) if cells.name == f"column {place}"]
-    return frame.drop(cells.name for cells in unnamed if cells.null_count() == frame.height)
+    frame = frame.drop(cells.name for cells in unnamed if _is_blank(cells).all())
+    blank = pl.repeat(True, frame.height, eager=True)
+    for cells in frame:
+        if not (blank := blank & _is_blank(cells)).any():
+            break
+    if blank.all():
+        raise DataError(f"{scan.name} has a header but no rows. Check that the export included the data.")
+    return frame.filter(~blank) if blank.any() else frame
 
 
 def scan_table(source: Source, *, wanted: Sequence[str] = ()) -> Scan:
@@ -121,7 +128,8 @@ def _text(cells: pl.Series, scan: Scan) -> pl.Series:
     return cells.to_frame().select(text_of(pl.first(), scan)).to_series().alias(cells.name)
 
 
-def _typed(cells: pl.Series, scan: Scan) -> pl.Series:
+def typed_column(cells: pl.Series, scan: Scan) -> pl.Series:
+    """Text as numbers if all its cells are numbers or missing, and else without stray spaces."""
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):
         return _text(cells, scan)
     if cells.dtype != pl.String:
@@ -131,3 +139,7 @@ def _typed(cells: pl.Series, scan: Scan) -> pl.Series:
         return integers
     numbers = as_numbers(cells, scan)
     return _text(cells, scan) if numbers is None else numbers
+
+
+def _is_blank(cells: pl.Series) -> pl.Series:
+    return (cells.str.strip_chars() == "").fill_null(True) if cells.dtype == pl.String else cells.is_null()

@@ -50,6 +50,10 @@ class Scan:
                 return f"{where} of {part.name}"
         return self.name
 
+    def place_of(self, column: str, text: str) -> str:
+        """Where `text` first stands in `column`."""
+        return self.place(pl.col(column).cast(pl.String) == text) if column in self.columns else self.name
+
 
 @contextmanager
 def explaining(name: str) -> Generator[None]:

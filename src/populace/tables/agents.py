@@ -1,0 +1,53 @@
+"""Agents as 64-bit keys and blocks, the same whatever the file's format or the version of a library."""
+
+import numpy as np
+import polars as pl
+
+from populace.tables.cells import text_of
+from populace.tables.panel import BLOCKS
+from populace.tables.scan import Scan
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def agent_keys(ids: pl.Series, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """Each agent's key (a whole number's own bits, else a hash of its text), and whether one is given."""
+    if ids.dtype.is_integer():
+        return ids.fill_null(0).to_numpy().astype(np.int64, copy=False).view(np.uint64), ids.is_not_null().to_numpy()
+    runs = (ids.fill_nan(None) if ids.dtype.is_float() else ids).rle().struct.unnest()
+    text = runs.select(text_of(pl.col("value"), scan)).to_series()
+    digits = text.str.strip_suffix(".0")
+    whole = digits.cast(pl.Int64, strict=False)
+    is_whole = (whole.cast(pl.String) == digits).fill_null(False).to_numpy()
+    keys = whole.fill_null(0).to_numpy().view(np.uint64)
+    if not is_whole.all():
+        keys = np.where(is_whole, keys, _text_keys(text.fill_null("")))
+    lengths = runs["len"].to_numpy()
+    return keys.repeat(lengths), text.is_not_null().to_numpy().repeat(lengths)
+
+
+def hashed_blocks(keys: np.ndarray, markets: np.ndarray | None) -> np.ndarray:
+    """The block of each agent, from its key and its market's position."""
+    mixed = _mix(keys.copy() if markets is None else keys + markets.astype(np.uint64) * _GOLDEN)
+    mixed >>= np.uint64(64 - (BLOCKS - 1).bit_length())
+    return mixed.astype(np.uint8)
+
+
+def _text_keys(text: pl.Series) -> np.ndarray:
+    words = int(text.str.len_bytes().to_numpy().max()) // 8 + 1
+    padded = (text + "\0" * (8 * words)).cast(pl.Binary).bin.head(8 * words)
+    keys = np.zeros(len(text), np.uint64)
+    # Last word first: the mix of zero is zero, so padding leaves no trace.
+    for word in padded.bin.reinterpret(dtype=pl.Array(pl.UInt64, words)).to_numpy().T[::-1]:
+        keys = _mix(keys ^ word)
+    return keys
+
+
+def _mix(bits: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64, in place."""
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits
