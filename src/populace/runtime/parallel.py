@@ -29,7 +29,6 @@ def parallel_map(
         yield from map(function, jobs)
         return
     with _connected(scheduler) as client:
-        # Dask would look inside a job that is a tuple or a list, and rebuild it.
         yield from _in_order([client.submit(_Call(function, job), pure=False) for job in jobs])
 
 
@@ -92,8 +91,11 @@ def thread_map(function: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Itera
 
 
 class _Call:
+    """A function with its first arguments. Given them directly, Dask would look inside tuples and rebuild them."""
+
     def __init__(self, function: Callable, *arguments: Any) -> None:
         self.function, self.arguments = function, arguments
+        self.__name__ = getattr(function, "__name__", "job").strip("_")
 
     def __call__(self, *more: Any) -> Any:
         return self.function(*self.arguments, *more)

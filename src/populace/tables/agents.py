@@ -14,16 +14,22 @@ def agent_keys(ids: pl.Series, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
     """Each agent's key (a whole number's own bits, else a hash of its text), and whether one is given."""
     if ids.dtype.is_integer():
         return ids.fill_null(0).to_numpy().astype(np.int64, copy=False).view(np.uint64), ids.is_not_null().to_numpy()
-    runs = (ids.fill_nan(None) if ids.dtype.is_float() else ids).rle().struct.unnest()
-    text = runs.select(text_of(pl.col("value"), scan)).to_series()
+    if ids.dtype.is_float():
+        ids = ids.fill_nan(None)
+        if (whole := ids.cast(pl.Int64, strict=False)).eq_missing(ids).all():
+            return agent_keys(whole, scan)
+    text = ids.cast(pl.String)
+    # Tidying text costs more than all the rest, so see first whether it has stray spaces, accents or apostrophes.
+    if (text.str.strip_chars(" \t\r\n'").str.len_chars() != text.str.len_bytes()).any():
+        text = text.to_frame().select(text_of(pl.first(), scan)).to_series()
+    given = (text.str.len_bytes() > 0).fill_null(False).to_numpy()
     digits = text.str.strip_suffix(".0")
     whole = digits.cast(pl.Int64, strict=False)
+    if not whole.count():
+        return _text_keys(text), given
     is_whole = (whole.cast(pl.String) == digits).fill_null(False).to_numpy()
     keys = whole.fill_null(0).to_numpy().view(np.uint64)
-    if not is_whole.all():
-        keys = np.where(is_whole, keys, _text_keys(text.fill_null("")))
-    lengths = runs["len"].to_numpy()
-    return keys.repeat(lengths), text.is_not_null().to_numpy().repeat(lengths)
+    return keys if (is_whole == given).all() else np.where(is_whole, keys, _text_keys(text)), given
 
 
 def hashed_blocks(keys: np.ndarray, markets: np.ndarray | None) -> np.ndarray:
@@ -34,6 +40,7 @@ def hashed_blocks(keys: np.ndarray, markets: np.ndarray | None) -> np.ndarray:
 
 
 def _text_keys(text: pl.Series) -> np.ndarray:
+    text = text.fill_null("")
     words = int(text.str.len_bytes().to_numpy().max()) // 8 + 1
     padded = (text + "\0" * (8 * words)).cast(pl.Binary).bin.head(8 * words)
     keys = np.zeros(len(text), np.uint64)

@@ -12,7 +12,7 @@ from populace.tables.cells import MISSING
 from populace.tables.labels import labels_of, natural_key, texts_of
 from populace.tables.layout import Layout
 from populace.tables.panel import Label
-from populace.tables.survey import Survey, too_many_labels
+from populace.tables.survey import Survey, small_integers, too_many_labels
 from populace.tables.times import Timeline, read_timeline
 
 _TOTALS = ("total", "totals", "grand total", "subtotal")
@@ -20,7 +20,7 @@ _TOTALS = ("total", "totals", "grand total", "subtotal")
 
 @dataclass(frozen=True)
 class Codebook:
-    """The distinct `values` of a role's columns, and the code of each: its label's position plus 1, or 0 if missing."""
+    """The distinct `values` of a role's columns, and the code of each: its label's position plus 1, else 0."""
 
     values: pl.DataFrame
     codes: np.ndarray
@@ -28,18 +28,17 @@ class Codebook:
     def encode(self, rows: pl.DataFrame) -> np.ndarray:
         cells, known = rows[self.values.columns[0]], self.values.to_series()
         if self.values.width == 1 and cells.dtype in (pl.String, pl.Categorical, pl.Enum) and known.count():
-            places = cells.cast(pl.Enum(known.drop_nulls().cast(pl.String))).to_physical().cast(pl.Int32)
+            places = cells.cast(pl.Enum(known.drop_nulls().cast(pl.String)), strict=False).to_physical().cast(pl.Int32)
             table = np.append(self.codes[known.is_not_null().to_numpy()], np.uint64(0))
             return table.take(places.fill_null(len(table) - 1).to_numpy())
-        if self.values.width == 1 and cells.dtype.is_integer() and not known.has_nulls():
-            numbers = known.to_numpy()
-            if numbers.min() >= 0 and numbers.max() < 2**20:
-                table = np.zeros(int(numbers.max()) + 1, np.uint64)
-                table[numbers] = self.codes
-                return table.take(cells.to_numpy().astype(np.intp, copy=False))
+        if self.values.width == 1 and (numbers := small_integers(known)) is not None:
+            table = np.zeros(numbers.max() + 2, np.uint64)
+            table[numbers] = self.codes
+            places = cells.cast(pl.Int64, strict=False).fill_null(-1).to_numpy().view(np.uint64)
+            return table.take(np.minimum(places, len(table) - 1).view(np.int64))
         book = self.values.with_columns(pl.Series("\0code", self.codes))
         keys = self.values.columns
-        return rows[keys].join(book, on=keys, how="left", nulls_equal=True, maintain_order="left")["\0code"].to_numpy()
+        return rows[keys].join(book, on=keys, how="left", maintain_order="left")["\0code"].fill_null(0).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -105,9 +104,11 @@ def _doubts(labels: Sequence[Label], layout: Layout, role: str, rows: int) -> li
         if isinstance(label, str):
             spellings[label.casefold()].append(label)
     if "count" in layout.roles and (totals := [label for word in _TOTALS for label in spellings.get(word, ())]):
+        sides = ("state", "next") if role == "state" and "next" in layout.roles else (role,)
+        condition = " and ".join(f"{side} != {totals[0]!r}" for side in sides)
         raise DataError(
             f"The {role} {totals[0]!r} in {layout.scan.name} looks like a sum of other rows, which would count "
-            f'people twice. Leave it out with --where "{role} != {totals[0]!r}", or rename it.'
+            f'people twice. Leave it out with --where "{condition}", or rename it.'
         )
     notes = []
     if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:

@@ -23,7 +23,7 @@ from populace.tables.roles import ROLES
 from populace.tables.scan import find_column
 from populace.tables.tallies import KEYS, RepeatedRow, Tally, add_up, link, tally_records
 
-PILE_ROWS = 2**18
+PILE_ROWS = 2**19
 LAGGED_ROWS = 2**22
 
 _LACKS = ("anything", *ROLES)

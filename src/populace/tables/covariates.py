@@ -1,8 +1,10 @@
 """Tables of figures by time, state, action, market or type, lined up with a panel's labels."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -88,16 +90,18 @@ def read_covariates(
         pieces = [str(label).split(" / ", len(names) - 1) for label in labels["state"]]
         state_parts = dict(zip(names, zip(*pieces, strict=False), strict=False))
     candidates = _candidate_keys(panel_columns, labels, state_parts or {})
-    covariates: dict[str, Covariate] = {}
+    by_name = defaultdict(list)
     for source in [] if sources is None else sources if isinstance(sources, list | tuple) else [sources]:
-        scan = scan_table(source, wanted=[key.column for key in candidates])
-        for covariate in _read(scan, candidates, labels):
-            earlier = covariates.get(covariate.name)
-            if earlier and not earlier.problem and not covariate.problem:
-                problem = f"Both {earlier.source} and {scan.name} have a column {covariate.name!r}. Rename one."
-                covariate = Covariate(covariate.name, np.full((1,) * 5, np.nan), (), scan.name, labels, (), problem)
-            covariates[covariate.name] = earlier if earlier and covariate.problem and earlier.problem else covariate
-    return covariates
+        for covariate in _read(scan_table(source, wanted=[key.column for key in candidates]), candidates, labels):
+            by_name[covariate.name].append(covariate)
+    return {name: _only(*namesakes) for name, namesakes in by_name.items()}
+
+
+def _only(first: Covariate, *others: Covariate) -> Covariate:
+    if not others:
+        return first
+    problem = f"Both {first.source} and {others[0].source} have a column {first.name!r}. Rename one."
+    return replace(first, values=np.full_like(first.values, np.nan), problem=problem)
 
 
 def _candidate_keys(
@@ -185,7 +189,8 @@ def _cells(table: pl.DataFrame, keys: Sequence[_Key], scan: Scan, allowed: str) 
 def _matched(texts: Sequence[str | None], key: _Key, scan: Scan) -> tuple[list[int | None], list[int]]:
     """Numbers for `texts` and for the key's labels that are equal where they mean the same."""
     if key.axis == "time":
-        known = [text for text in texts if text and any(map(str.isdigit, text))]
+        # Times are read together, so set aside what is plainly none: `Total`, or `Source: census 2021`.
+        known = [text for text in texts if text and re.search(r"\d", text) and not re.search(r"[^\W\d]: ", text)]
         periods, wanted = time_keys(known, key.labels, f"column {key.column!r} of {scan.name}")
         period_of = dict(zip(known, periods, strict=True))
         given = [period_of.get(text) for text in texts]

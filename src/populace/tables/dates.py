@@ -23,7 +23,7 @@ _FORMATS = {
 }  # fmt: skip
 _CLOCK = re.compile(r"[ T,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)?\s*([AP]M)?(?:\s*(?:Z|UTC|[+-]\d\d:?\d\d))?$", re.I)
 _PART_OF_YEAR = re.compile(r"(?P<year>\d{4}|\d\d) (?P<kind>[qhs]) (?P<part>[1-4])")
-_YEAR_LAST = re.compile(r"(?:([qhs]) (\d)|(\d) ([qh])) (\d+)")
+_YEAR_LAST = re.compile(r"^(?:([qhs]) (\d)|(\d) ([qh])) (\d+)$")
 _PACKED = re.compile(r"((?:18|19|20|21)\d\d)(0[1-9]|1[0-2])(\d\d)?")
 
 

@@ -19,7 +19,7 @@ from populace.tables.reading import Source, scan_table
 from populace.tables.roles import ROLES, Names, Roles, check_roles, find_roles, names_in, period_columns
 from populace.tables.scan import Scan, explaining, find_column, matching_columns
 
-BATCH_ROWS = 2**19
+BATCH_ROWS = 2**18
 
 Outcome = TypeVar("Outcome")
 

@@ -132,7 +132,7 @@ def _notes(layout: Layout, survey: Survey, labels: Labels, tally: Tally) -> list
 
 
 def _losses(layout: Layout, totals: Mapping[str, float], rows: str) -> dict[str, float]:
-    losses = {"Empty rows passed over": totals["no anything"]}
+    losses = {"Empty rows and footnotes passed over": totals["no anything"]}
     for role in (role for role in ROLES if role in layout.roles):
         fate = "counted as zero" if role in AMOUNTS else "left out"
         losses[f"{rows} {fate} because they have no {role}"] = totals[f"no {role}"]

@@ -18,7 +18,7 @@ Columns = dict[str, np.ndarray]
 
 # From the lowest bits up, so that words sort by agent, market and time.
 _FIELDS = ("next", "action", "state", "type", "time", "market")
-_KEYS = ("agent", "time", "state", "market", "type")
+_KEYS = ("agent", "state", "time", "market", "type")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Packing:
                 lacking[role] = int((usable & (given[role] == 0)).sum())
                 usable &= given[role] != 0
         for role in self.amounts:
-            amounts = _amounts(rows[layout.roles[role][0]], role, layout)
+            cells = rows[layout.roles[role][0]]
+            amounts = _amounts(cells if usable is None else cells.set(pl.Series(~usable), None), role, layout)
             lacking[role] = (amounts if usable is None else amounts.filter(usable)).null_count()
             columns[role] = amounts.fill_null(0).to_numpy()
         return columns, usable, +lacking

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
-from populace.errors import DataError
+from populace.errors import DataError, listing
 from populace.runtime.parallel import parallel_map
 from populace.tables.layout import Layout
 from populace.tables.limits import MAX_LABELS
@@ -32,6 +33,9 @@ class Survey:
 def survey_panel(layout: Layout, scheduler: str | None) -> Survey:
     """Go through the rows once. A column with too many labels is refused as soon as that shows."""
     survey = _merged(parallel_map(_survey, layout.parts() if scheduler else [layout], scheduler=scheduler), layout)
+    if survey.rows and survey.distinct["state"].is_empty():
+        keys = [layout.title(role) for role in ("state", "time", "market", "type") if role in layout.roles]
+        raise DataError(f"In every row of {layout.scan.name}, one of {listing(keys)} is empty. Check those columns.")
     if survey.rows:
         return survey
     if survey.left_out and layout.where:
@@ -49,9 +53,20 @@ def too_many_labels(layout: Layout, role: str, what: str) -> DataError:
     return DataError(f"Column {layout.title(role)!r} has {what} different values: too many for the {role}. {advice}")
 
 
+def small_integers(cells: pl.Series) -> np.ndarray | None:
+    """The cells, if they can index a small table: that is several times faster than hashing them."""
+    if not cells.dtype.is_integer() or cells.has_nulls() or cells.is_empty():
+        return None
+    numbers = cells.to_numpy().astype(np.int64, copy=False)
+    return numbers if numbers.view(np.uint64).max() < 2**16 else None
+
+
 def _survey(layout: Layout) -> Survey:
     def look(rows: pl.DataFrame, left_out: int) -> Survey:
-        distinct = {role: _distinct(rows[list(layout.roles[role])]) for role in LABELLED if role in layout.roles}
+        # A footnote or a row of totals lacks some key, and should not give a label.
+        keys = [column for role in ("market", "time", "type", "state") for column in layout.roles.get(role, ())]
+        whole = rows.drop_nulls(keys) if any(rows[column].has_nulls() for column in keys) else rows
+        distinct = {role: _distinct(whole[list(layout.roles[role])]) for role in LABELLED if role in layout.roles}
         agents = [rows[column] for column in layout.roles.get("agent", ()) if column in rows]
         ends = [end for ids in agents if ids.dtype.is_integer() for end in (ids.min(), ids.max())]
         return Survey(rows.height, left_out, distinct, tuple(end for end in ends if isinstance(end, int)))
@@ -62,7 +77,12 @@ def _survey(layout: Layout) -> Survey:
 
 
 def _distinct(columns: pl.DataFrame) -> pl.DataFrame:
-    return columns.to_series().unique().to_frame() if columns.width == 1 else columns.unique()
+    if columns.width > 1:
+        return columns.unique()
+    cells = columns.to_series()
+    if (numbers := small_integers(cells)) is not None:
+        return pl.Series(cells.name, np.flatnonzero(np.bincount(numbers)), cells.dtype).to_frame()
+    return cells.unique().to_frame()
 
 
 def _merged(surveys: Iterable[Survey], layout: Layout) -> Survey:

@@ -109,13 +109,16 @@ def _count(columns: Columns, keys: Sequence[str], weights: np.ndarray | None) ->
     if (cells := math.prod(sizes.values())) >= 2**63:
         frame = pl.DataFrame({key: columns.get(key, 0) for key in keys} | {"count": 1 if weights is None else weights})
         return frame.cast(schema).group_by(keys).sum().filter(pl.col("count") > 0).sort(keys)
-    index = np.zeros(rows, np.int64)
+    index = np.zeros(rows, np.int32 if cells < 2**31 else np.int64)
     for key in (key for key in keys if sizes[key] > 1):
         index *= sizes[key]
         index += columns[key]
-        index -= least[key]
+        if least[key]:
+            index -= least[key]
     if cells <= 4 * rows:
-        found, counts = np.arange(cells), np.bincount(index, weights, cells)
+        counts = np.bincount(index, weights, cells)
+        found = np.flatnonzero(counts)
+        counts = counts[found]
     elif weights is None:
         found, counts = np.unique(index, return_counts=True)
     else:
@@ -123,4 +126,4 @@ def _count(columns: Columns, keys: Sequence[str], weights: np.ndarray | None) ->
         counts = np.bincount(inverse, weights)
     positions = np.unravel_index(found[counts > 0], tuple(sizes.values()))
     table = {key: values + least[key] for key, values in zip(keys, positions, strict=True)}
-    return pl.DataFrame(table | {"count": counts[counts > 0].astype(float)}, schema=schema)
+    return pl.DataFrame(table | {"count": counts[counts > 0].astype(float)})

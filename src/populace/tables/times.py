@@ -172,11 +172,37 @@ def _monthly(starts: Sequence[datetime], *, yearly: bool) -> Timeline:
 
 def _numbered(numbers: Sequence[int | float]) -> Timeline:
     wholes = [number for number in numbers if isinstance(number, int)]
-    if len(wholes) == len(numbers):
-        # 20194 is followed by 20201.
-        if all(19001 <= n <= 21004 and 1 <= n % 10 <= 4 for n in wholes) and {1, 4} <= {n % 10 for n in wholes}:
-            return _calendar(Dates([datetime(n // 10, 3 * (n % 10) - 2, 1) for n in wholes], 3))
-        return Timeline(wholes, int)
+    if len(wholes) < len(numbers):
+        return _packed(numbers, 10, 3) or _packed(numbers, 100, 1) or _fractional(numbers)
+    return _packed([whole / 10 for whole in wholes], 10, 3) or _day_numbers(wholes) or Timeline(wholes, int)
+
+
+def _packed(numbers: Sequence[float], scale: int, months: int) -> Timeline | None:
+    """Quarters or months written after the year, so that 2019.4 is followed by 2020.1, and 2019.12 by 2020.01."""
+    pairs = [divmod(round(number * scale), scale) for number in numbers]
+    exact = all(abs(number * scale - round(number * scale)) < 1e-6 for number in numbers)
+    if not exact or not all(1900 <= year <= 2100 and 1 <= part <= 12 // months for year, part in pairs):
+        return None
+    if len({year for year, _ in pairs}) < 2 or len({part for _, part in pairs}) < 2:
+        return None
+    return _calendar(Dates([datetime(year, 1 + months * (part - 1), 1) for year, part in pairs], months))
+
+
+def _day_numbers(numbers: Sequence[int]) -> Timeline | None:
+    """Months given as counts of days, seconds or milliseconds, as spreadsheets and databases store dates."""
+    first, line = min(numbers), Timeline(numbers, int)
+    least = min((later - earlier for earlier, later in itertools.pairwise(sorted(set(numbers)))), default=0)
+    for day in (1, _DAY, 1000 * _DAY):
+        month = day * _YEAR / _DAY / 12
+        ticks = [round((number - first) / month) for number in numbers]
+        on_time = all(abs(n - first - tick * month) <= 3.5 * day for n, tick in zip(numbers, ticks, strict=True))
+        if on_time and 3_000 <= first / day <= 60_000 and least >= 27 * day and line.step < 7 * day:
+            seen = dict(zip(ticks, numbers, strict=True))
+            return Timeline(ticks, lambda tick, s=seen, m=month: s.get(tick, round(first + tick * m)), 12)
+    return None
+
+
+def _fractional(numbers: Sequence[float]) -> Timeline:
     # Fractions such as twelfths come rounded, so look for a unit that each time is close to a multiple of.
     first, ordered = min(numbers), sorted(set(numbers))
     least = min((later - earlier for earlier, later in itertools.pairwise(ordered)), default=1.0)
