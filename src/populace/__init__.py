@@ -21,7 +21,7 @@ _HOMES = {
     "read_panel": "tables.read_panel",
     "reproduce": "experiments.runner",
 }
-_PACKAGES = ("bandits", "networks", "report", "worlds")
+_PACKAGES = ("agents", "bandits", "networks", "report", "worlds")
 __all__ = [*_HOMES]
 
 
