@@ -34,6 +34,7 @@ class Panel(Result):
             columns are joined with " / ".
         choices: `market, type, time, state, action, block, count`. Without agents every block is 0.
         present: `market, type, time, state, count`: everyone seen then, whether or not a choice is known.
+        joining: As `present`, for each agent's first record; `leaving`, for its last. None without agents.
         transitions: `market, type, time, state, action, next, count`, from an agent's consecutive periods or a `next`
             column. None for moves, and where the file cannot show them.
         lagged: `market, type, time, state, action, previous_state, previous_action, count`, for tests of memory. In a
@@ -59,6 +60,8 @@ class Panel(Result):
     other_columns: tuple[str, ...]
     choices: pl.DataFrame
     present: pl.DataFrame
+    joining: pl.DataFrame | None
+    leaving: pl.DataFrame | None
     transitions: pl.DataFrame | None
     lagged: pl.DataFrame | None
     agents: int | None

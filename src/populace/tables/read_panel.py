@@ -92,6 +92,8 @@ def _panel(layout: Layout, labels: Labels, packing: Packing, tally: Tally, notes
         other_columns=tuple(name for name in layout.scan.columns if name not in used and name[0] != "\0"),
         choices=tally.tables["choices"],
         present=tally.tables["present"],
+        joining=tally.tables.get("joining"),
+        leaving=tally.tables.get("leaving"),
         transitions=None if transitions is None or transitions.is_empty() else transitions,
         lagged=tally.tables.get("lagged"),
         agents=int(tally.totals["agents"]) if packing.has_agents else None,

@@ -15,6 +15,8 @@ from populace.tables.records import Columns, Packing
 KEYS = {
     "choices": ("market", "type", "time", "state", "action", "block"),
     "present": ("market", "type", "time", "state"),
+    "joining": ("market", "type", "time", "state"),
+    "leaving": ("market", "type", "time", "state"),
     "transitions": ("market", "type", "time", "state", "action", "next"),
     "lagged": ("market", "type", "time", "state", "action", "previous_state", "previous_action"),
 }
@@ -84,6 +86,10 @@ def tally_records(data: bytes, *, packing: Packing, moves: bool, everyone: bool,
     if packing.has_agents:
         totals["agents"] = np.count_nonzero(rows["first"])
         totals["gaps"] = len(chosen) - totals["agents"] - np.count_nonzero(rows["follows"])
+        starts = np.flatnonzero(rows["first"])
+        for name, ends in (("joining", starts), ("leaving", np.append(starts[1:], len(chosen)) - 1)):
+            records_there = {key: rows[key][ends] for key in KEYS[name] if key in rows}
+            tables[name] = _count(records_there, KEYS[name], None if weights is None else weights[ends])
         if rows["block"].min() < lagged_blocks:
             now = np.flatnonzero(rows["follows"][1:] & chosen[1:] & chosen[:-1] & (rows["block"][1:] < lagged_blocks))
             pairs = {key: rows[key][now + 1] for key in KEYS["lagged"] if key in rows}
