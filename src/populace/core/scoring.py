@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from populace.core.passes import Arena, Flow, Response, Temperature, average, forward, respond
+from populace.core.passes import Arena, Flow, Response, Temperature, average, forward, respond, soft_value
 
 
 class Score(NamedTuple):
@@ -18,6 +18,20 @@ class Score(NamedTuple):
     expected_return: Float[Array, "*G"]  # Without the entropy bonus.
     exploitability: Float[Array, "*G"]  # With it, at a positive temperature.
     period_gaps: Float[Array, "T *G"]  # What each period's choices lose, undiscounted.
+
+
+def entropy(policy: Float[Array, "... A"]) -> Float[Array, "..."]:
+    return -(policy * jnp.log(jnp.where(policy > 0, policy, 1))).sum(-1)
+
+
+def regret(policy: Float[Array, "... A"], q: Float[Array, "... A"], temperature: Temperature) -> Float[Array, "..."]:
+    """What choosing by `policy` loses against the best choice among `q`, entropy bonus included."""
+    shortfall = q - q.max(-1, keepdims=True)
+    if temperature is None:
+        return -average(policy, shortfall)
+    return jnp.maximum(
+        soft_value(shortfall, temperature) - average(policy, shortfall) - temperature * entropy(policy), 0
+    )
 
 
 def score(
@@ -36,10 +50,7 @@ def score(
     final_value = terminal(flow.mass[-1])
     response = respond(arena, flow.crowds, final_value, temperature, periods)
 
-    regret = -average(policy, response.q - response.value[:-1, ..., None])
-    if temperature is not None:
-        regret += temperature * jax.scipy.special.xlogy(policy, policy).sum(-1)
-    gaps = (flow.mass[:-1] * regret).sum(-1)
+    gaps = (flow.mass[:-1] * regret(policy, response.q, temperature)).sum(-1)
 
     rewards = jax.vmap(arena.reward)(jnp.arange(periods), flow.crowds)
     earned = (flow.mass[:-1] * average(policy, rewards)).sum(-1)

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from populace.core.grid import Grid
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -62,4 +64,4 @@ class Moves:
         return policy
 
 
-Transition = Dense | Sparse | Moves
+Transition = Dense | Sparse | Moves | Grid

@@ -27,6 +27,7 @@ class GameArena:
     actions: int = field(metadata={"static": True})
     horizon: int | None = field(metadata={"static": True})
     sees_choices: bool = field(metadata={"static": True})
+    crowd_moves_agents: bool = field(metadata={"static": True})
 
     @property
     def periods(self) -> int:
@@ -51,13 +52,17 @@ class GameArena:
         return moves if isinstance(moves, Transition) else Dense(jnp.asarray(moves, self.initial.dtype))
 
     def observe(self, time: Time, mass: Float[Array, "*Y S"], policy: Float[Array, "*Y S A"]) -> Crowd:
-        return self._met(mass[..., None] * policy if self.sees_choices else mass)
+        return self.met(mass[..., None] * policy if self.sees_choices else mass)
+
+    def see(self, choices: Float[Array, "*Y S A"]) -> Crowd:
+        """What the game's functions receive of a distribution over states and actions."""
+        return self.met(choices if self.sees_choices else choices.sum(-1))
 
     def terminal(self, mass: Float[Array, "*Y S"]) -> Float[Array, "*Y S"]:
         """The value of each state once the game is over."""
         if self.terminal_rule is None:
             return jnp.zeros_like(mass)
-        value = self.terminal_rule(jnp.asarray(self.periods), self._met(mass))
+        value = self.terminal_rule(jnp.asarray(self.periods), self.met(mass))
         return jnp.broadcast_to(jnp.asarray(value, mass.dtype), mass.shape)
 
     def uniform_policy(self) -> Float[Array, "T *Y S A"]:
@@ -65,5 +70,6 @@ class GameArena:
         allowed = jax.vmap(self.is_allowed)(jnp.arange(self.periods)).astype(self.initial.dtype)
         return allowed / allowed.sum(-1, keepdims=True)
 
-    def _met(self, crowd: Array) -> Array:
+    def met(self, crowd: Array) -> Array:
+        """The mix that each type meets."""
         return crowd if self.meets is None else jnp.tensordot(self.meets, crowd, 1)

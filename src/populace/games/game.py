@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from populace.errors import GameError, suggestion
 from populace.games import checks, intake, probing
 from populace.games.arena import GameArena
+from populace.games.memory import require_room_for_game
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 
@@ -70,6 +71,7 @@ class Game(Result):
         self._set_population(checks.distributions(initial, "initial"), types, type_shares, meets)
         self.states = checks.labels(states, "states", self.initial.shape[-1])
         self.actions = checks.labels(actions, "actions")
+        require_room_for_game(self.horizon, self.initial.size, len(self.actions))
         self.coordinates = self._checked_coordinates(coordinates)
         shape = self.policy_shape[1:]
         self.allowed = None if allowed is None else checks.mask(allowed, self.policy_shape)
@@ -116,6 +118,7 @@ class Game(Result):
                 len(self.actions),
                 self.horizon,
                 self.crowd == "choices",
+                self.transition_reads_crowd,
             )
             with jax.enable_x64(True), jax.ensure_compile_time_eval():
                 self._arena = jax.device_put(arena)

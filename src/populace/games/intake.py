@@ -1,6 +1,7 @@
 """From what a user gives as a reward, transition or terminal value to a rule of the right shape."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,9 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from populace.core.grid import Grid
 from populace.core.transitions import Dense, Moves, Sparse, Transition
 from populace.errors import GameError, InputError
 from populace.games import checks
+from populace.games.memory import require_room
 from populace.games.rules import Rule, as_rule, constant, trace
 
 MAX_UNROLLED_PERIODS = 400
@@ -127,6 +130,13 @@ def _check_transition_shape(moves: Any, sizes: Sizes) -> None:
             raise GameError(
                 f"With `Moves()` the action is the next state, but there are {states} states and {actions} actions."
             )
+    elif isinstance(moves, Grid):
+        found = math.prod(moves.shape), len(moves.steps), moves.chances.shape
+        if found != (states, actions, (len(moves.slips),)):
+            raise GameError(
+                f"The grid of `transition` has {found[0]} cells, {found[1]} steps and {len(moves.slips)} slips with "
+                f"chances of shape {list(found[2])}, but the game has {states} states and {actions} actions."
+            )
     elif isinstance(moves, Sparse):
         listed, chances = moves.successors.shape, moves.probabilities.shape
         if len(listed) != 3 or listed[:2] != (states, actions) or chances not in (listed, (*types, *listed)):
@@ -143,6 +153,8 @@ def _check_transition_shape(moves: Any, sizes: Sizes) -> None:
                 f"`transition` has shape {list(shape)}, but the game needs {[*sizes.choices, states]} "
                 f"({_axes(sizes)}state, action, next state)."
             )
+        what = f"A dense transition among {states:,} states"
+        require_room(3 * math.prod(shape), what, "List each state's successors with `Sparse`, or use a `Space`.")
 
 
 def _trace(function: Callable[..., Any], name: str, crowd: tuple[int, ...], periods: int | None) -> Traced:

@@ -23,6 +23,19 @@ BUILTINS = {
     "rps": "classic:rps",
     "left-right": "classic:left_right",
     "bus-engine": "classic:bus_engine",
+    "beach-bar": "crowds:beach_bar",
+    "building-evacuation": "crowds:building_evacuation",
+    "crowd-motion": "crowds:crowd_motion",
+    "conservative-treasure-hunting": "mfglib:conservative_treasure_hunting",
+    "equilibrium-price": "mfglib:equilibrium_price",
+    "mfglib-left-right": "mfglib:left_right",
+    "linear-quadratic": "mfglib:linear_quadratic",
+    "random-linear": "mfglib:random_linear",
+    "rock-paper-scissors": "mfglib:rock_paper_scissors",
+    "susceptible-infected": "mfglib:susceptible_infected",
+    "crowd-modelling": "crowds:crowd_modelling",
+    "crowd-modelling-2d": "crowds:crowd_modelling_2d",
+    "predator-prey": "crowds:predator_prey",
 }
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 

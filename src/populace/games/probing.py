@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from populace.core.grid import Grid
 from populace.core.transitions import Moves, Sparse
 from populace.errors import GameError
 from populace.games.arena import GameArena
@@ -78,7 +79,7 @@ def _faults(arena: GameArena, time: Array, mass: Array, policy: Array) -> Array:
     reward, moves = arena.reward(time, crowd), arena.transition(time, crowd)
     found = {_FORBIDDEN: jnp.isneginf(reward), 2: jnp.isnan(reward), 3: jnp.isposinf(reward)}
     if not isinstance(moves, Moves):
-        chances, usable = moves.probabilities, ~jnp.isneginf(reward)
+        chances, usable = moves.chances if isinstance(moves, Grid) else moves.probabilities, ~jnp.isneginf(reward)
         found[6] = usable & (jnp.abs(chances.sum(-1) - 1) > SUM_TOLERANCE)
         found[5] = (chances < -1e-9).any(-1)
         found[4] = ~jnp.isfinite(chances).all(-1)

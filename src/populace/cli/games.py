@@ -1,0 +1,108 @@
+"""`populace games`, `solve` and `simulate`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from populace.cli.output import JsonFlag, show
+
+if TYPE_CHECKING:
+    from populace.games.game import Game
+    from populace.runtime.display import Result
+
+Settings = Annotated[
+    list[str] | None,
+    Parameter(name="--set", json_list=False, help="NAME=VALUE changes a parameter of the game. May be repeated."),
+]
+
+
+def games(*, as_json: JsonFlag = False) -> None:
+    """List the built-in games and their parameters."""
+    from populace.games.catalogue import list_games
+
+    show(list_games, as_json)
+
+
+def solve(
+    game: str,
+    /,
+    *,
+    settings: Settings = None,
+    temperature: float = 0.0,
+    social: bool = False,
+    method: str = "auto",
+    tolerance: float = 1e-8,
+    max_steps: int | None = None,
+    rate: float | None = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find a game's equilibrium or social optimum.
+
+    Args:
+        game: A built-in game (see `populace games`), or file.py:name.
+        temperature: 0 asks for a Nash equilibrium, and more for a soft one.
+        social: Find the policy that is best for all instead.
+        method: auto, newton, accelerated, fictitious-play, mirror-descent, fixed-point or prior-descent.
+        tolerance: The largest exploitability (or residual) that counts as converged.
+        max_steps: The most steps in all. By default this follows from the game's size.
+        rate: The step size of one of the last four methods.
+    """
+    from populace.solvers import solving
+
+    def compute() -> "Result":
+        return solving.solve(
+            _load(game, settings), temperature=temperature, social=social, method=method, tolerance=tolerance,
+            max_steps=max_steps, rate=rate,
+        )  # fmt: skip
+
+    show(compute, as_json)
+
+
+def simulate(
+    game: str,
+    /,
+    *,
+    agents: int,
+    out: Path,
+    markets: int = 1,
+    temperature: float = 1.0,
+    settings: Settings = None,
+    seed: int = 0,
+    random_starts: bool = False,
+    periods: int | None = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a panel of a finite crowd that plays a game's equilibrium.
+
+    Args:
+        game: A built-in game (see `populace games`), or file.py:name.
+        agents: The number of agents in each market.
+        out: The file to write, such as panel.csv or panel.parquet.
+        markets: The number of separate crowds.
+        temperature: That of the equilibrium played. `populace fit` assumes 1.
+        seed: The same seed gives the same panel.
+        random_starts: Give each market its own random starting crowd.
+        periods: Stop after so many. By default the horizon, or 100 for a stationary game.
+    """
+    from populace.solvers import simulation
+    from populace.tables.writing import write_table
+
+    def compute() -> "Result":
+        panel = simulation.simulate(
+            _load(game, settings), agents, markets=markets, temperature=temperature, seed=seed,
+            starts="random" if random_starts else None, periods=periods,
+        )  # fmt: skip
+        write_table(panel, out)
+        return simulation.Written(str(out), agents, markets, len(panel) // (agents * markets), len(panel))
+
+    show(compute, as_json)
+
+
+def _load(game: str, settings: list[str] | None) -> "Game":
+    from populace.games.loading import load_game, parse_settings
+
+    with contextlib.redirect_stdout(sys.stderr):  # What a user's file prints must not spoil the JSON.
+        return load_game(game, **parse_settings(settings))

@@ -1,0 +1,81 @@
+"""Moves on a regular grid, as shifts of whole arrays: no table of successors is stored or read."""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+Offsets = tuple[tuple[int, ...], ...]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Grid:
+    """Action `a` takes the step `steps[a]`, to which chance adds `slips[b]` with probability `chances[b]`.
+
+    States are the cells of `shape` in row-major order. The sum of both steps wraps round, or else stops at the walls.
+    """
+
+    shape: tuple[int, ...] = field(metadata={"static": True})
+    steps: Offsets = field(metadata={"static": True})
+    slips: Offsets = field(metadata={"static": True})
+    chances: Float[Array, " B"]
+    wrap: bool = field(default=False, metadata={"static": True})
+
+    def expect(self, value: Float[Array, "*G S"]) -> Float[Array, "*G S A"]:
+        groups = value.shape[:-1]
+        stride, drift = _reach(self.steps), _reach(self.slips)
+        margins = [(0, 0)] * len(groups) + [(width, width) for width in stride + drift]
+        padded = jnp.pad(value.reshape(*groups, *self.shape), margins, "wrap" if self.wrap else "edge")
+        blurred = self._blur(padded, 1, self.shape + 2 * stride)
+        landed = [_window(blurred, stride + step, self.shape) for step in self.steps]
+        return jnp.stack(landed, -1).reshape(*value.shape, len(self.steps))
+
+    def push(self, mass: Float[Array, "*G S A"]) -> Float[Array, "*G S"]:
+        groups = mass.shape[:-2]
+        stride, drift = _reach(self.steps), _reach(self.slips)
+        cells = mass.reshape(*groups, *self.shape, len(self.steps))
+        margin = stride + 2 * drift
+        moved = sum(
+            jnp.pad(cells[..., action], [(0, 0)] * len(groups) + list(zip(margin + step, margin - step, strict=True)))
+            for action, step in enumerate(self.steps)
+        )
+        spread = self._blur(jnp.asarray(moved), -1, self.shape + 2 * (stride + drift))
+        for axis, (size, width) in enumerate(zip(self.shape, stride + drift, strict=True), len(groups)):
+            spread = self._fold(spread, axis, size, int(width))
+        return spread.reshape(mass.shape[:-1])
+
+    def chain(self, policy: Float[Array, "*G S A"]) -> Float[Array, "*G S S"]:
+        arrives = self.expect(jnp.eye(policy.shape[-2], dtype=policy.dtype))
+        return jnp.einsum("tsa,...sa->...st", arrives, policy)
+
+    def lead(self, states: np.ndarray, actions: np.ndarray, slips: np.ndarray) -> np.ndarray:
+        """The state that each state, action and slip lead to, in NumPy."""
+        aimed = np.stack(np.unravel_index(states, self.shape), -1) + np.array(self.steps)[actions]
+        cells = np.moveaxis(aimed + np.array(self.slips)[slips], -1, 0)
+        return np.asarray(np.ravel_multi_index(tuple(cells), self.shape, "wrap" if self.wrap else "clip"))
+
+    def _blur(self, field: Array, sign: int, shape: np.ndarray) -> Array:
+        drift = _reach(self.slips)
+        windows = (_window(field, drift + sign * np.array(slip), shape) for slip in self.slips)
+        return jnp.asarray(sum(self.chances[b] * window for b, window in enumerate(windows)))
+
+    def _fold(self, field: Array, axis: int, size: int, width: int) -> Array:
+        """Return what lies outside the grid along `axis` to the cells where it belongs."""
+        inside = jax.lax.slice_in_dim(field, width, width + size, axis=axis)
+        position = jax.lax.broadcasted_iota(int, inside.shape, axis)
+        for outside in (*range(-width, 0), *range(size, size + width)):
+            home = outside % size if self.wrap else min(max(outside, 0), size - 1)
+            strays = jax.lax.slice_in_dim(field, width + outside, width + outside + 1, axis=axis)
+            inside += jnp.where(position == home, strays, 0)
+        return inside
+
+
+def _reach(offsets: Offsets) -> np.ndarray:
+    return np.abs(np.array(offsets)).max(0)
+
+
+def _window(field: Array, corner: np.ndarray, shape: np.ndarray | tuple[int, ...]) -> Array:
+    return field[(..., *(slice(start, start + size) for start, size in zip(corner, shape, strict=True)))]

@@ -1,0 +1,111 @@
+"""Everything that solvers need to know about one policy, for games with a horizon and without."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from populace.core.passes import Temperature, average, backward, forward, soft_policy, soft_value
+from populace.core.scoring import entropy, regret
+from populace.core.stationary import present_value, stationary_value
+from populace.games.arena import GameArena
+
+_MAX_SETTLING_STEPS = 200_000
+_MAX_SQUARED_STATES = 300
+
+
+class Assessment(NamedTuple):
+    """Each figure is for one agent of each type. A stationary game has T = 1."""
+
+    mass: Float[Array, "T+1 *Y S"]
+    best_q: Float[Array, "T *Y S A"]  # If the agent goes on by the best response.
+    own_q: Float[Array, "T *Y S A"]  # If the agent goes on by the policy.
+    objective: Float[Array, "*Y"]  # The return with its entropy bonus.
+    expected_return: Float[Array, "*Y"]
+    exploitability: Float[Array, "*Y"]
+    worst_gap: Float[Array, "*Y"]
+    mismatch: Float[Array, ""]  # The largest difference from the soft response, or from a crowd that stands still.
+
+
+def assess(arena: GameArena, policy: Array, temperature: Temperature, start: Array | None) -> Assessment:
+    """Judge `policy` against its own flow. Without a horizon, that is where a crowd at `start` settles."""
+    if arena.horizon is None:
+        mass, best_q, own_q, own_value = _stationary(arena, policy[0], temperature, start)
+        weights, drift = (1 / (1 - arena.discount))[None], jnp.abs(mass[1] - mass[0]).sum(-1).max()
+    else:
+        mass, best_q, own_q, own_value = _finite(arena, policy, temperature)
+        weights, drift = arena.discount ** jnp.arange(arena.horizon), jnp.zeros(())
+    weights = weights.reshape(-1, *(1,) * arena.shares.ndim)
+    gaps = (mass[:-1] * regret(policy, best_q, temperature)).sum(-1)
+    objective = earned = (mass[0] * own_value).sum(-1)
+    if temperature is not None:
+        earned -= temperature * (weights * (mass[:-1] * entropy(policy)).sum(-1)).sum(0)
+        drift = jnp.maximum(drift, jnp.abs(policy - soft_policy(best_q, temperature)).max())
+    return Assessment(mass, best_q, own_q, objective, earned, (weights * gaps).sum(0), gaps.max(0), drift)
+
+
+def flow_of(arena: GameArena, policy: Array, start: Array | None) -> Float[Array, "T+1 *Y S"]:
+    return forward(arena, policy).mass if arena.horizon else _settle(arena, policy[0], start)
+
+
+def _own_value(policy: Array, q: Array, temperature: Temperature) -> Array:
+    return average(policy, q) + (0 if temperature is None else temperature * entropy(policy))
+
+
+def _finite(arena: GameArena, policy: Array, temperature: Temperature) -> tuple[Array, Array, Array, Array]:
+    mass, crowds = forward(arena, policy)
+    ending = arena.terminal(mass[-1])
+
+    def look_back(follows: Array) -> tuple[Array, Array]:
+        def value_of(time: Array, q: Array) -> Array:
+            return jnp.where(follows, _own_value(policy[time], q, temperature), soft_value(q, temperature))
+
+        return backward(arena, crowds, ending, value_of, len(policy))
+
+    # One batched pass serves both kinds of agent, so the game's functions are compiled and run once.
+    q, value = jax.vmap(look_back, out_axes=1)(jnp.array([False, True]))
+    return mass, q[:, 0], q[:, 1], value[0, 1]
+
+
+def _stationary(
+    arena: GameArena, policy: Array, temperature: Temperature, start: Array | None
+) -> tuple[Array, Array, Array, Array]:
+    now = jnp.asarray(0)
+    mass = _settle(arena, policy, start)
+    crowd = arena.observe(now, mass[0], policy)
+    reward, moves = arena.reward(now, crowd), arena.transition(now, crowd)
+    own = present_value(moves, policy, arena.discount)(_own_value(policy, reward, temperature))
+    best, solved = stationary_value(reward, moves, arena.discount, temperature, own)
+    # Only differences between values decide a choice: without their large common level they keep more digits.
+    best_q, own_q = (reward + arena.discount * moves.expect(v - v.mean(-1, keepdims=True)) for v in (best, own))
+    return mass, jnp.where(solved, best_q, jnp.nan)[None], own_q[None], own
+
+
+def _settle(arena: GameArena, policy: Array, start: Array | None) -> Float[Array, "2 *Y S"]:
+    """The crowd in the long run, and one period later. Half of it moves at a time, so that a cycle settles too."""
+    now, states = jnp.asarray(0), policy.shape[-2]
+    mass = arena.initial if start is None else start
+
+    def moved(mass: Array) -> Array:
+        later = arena.transition(now, arena.observe(now, mass, policy)).push(mass[..., None] * policy)
+        return later / later.sum(-1, keepdims=True)
+
+    def unsettled(carry: tuple) -> Array:
+        return (jnp.abs(carry[1] - carry[0]).sum(-1).max() > 1e-13) & (carry[2] < _MAX_SETTLING_STEPS)
+
+    def half_step(carry: tuple) -> tuple:
+        mass = (carry[0] + carry[1]) / 2
+        return mass, moved(mass), carry[2] + 1
+
+    def square(_: int, chain: Array) -> Array:
+        chain = chain @ chain
+        return chain / chain.sum(-1, keepdims=True)
+
+    if not arena.crowd_moves_agents and states <= _MAX_SQUARED_STATES:
+        # A fixed chain, however slowly it mixes, is run for a billion periods in thirty products.
+        chain = arena.transition(now, arena.observe(now, mass, policy)).chain(policy)
+        far = jnp.einsum("...s,...st->...t", mass, jax.lax.fori_loop(0, 30, square, (chain + jnp.eye(states)) / 2))
+        mass = jnp.where(jnp.abs(moved(mass) - mass).sum(-1).max() > 1e-13, far, mass)
+        return jnp.stack([mass, moved(mass)])
+    return jnp.stack(jax.lax.while_loop(unsettled, half_step, (mass, moved(mass), 0))[:2])

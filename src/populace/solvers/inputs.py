@@ -1,0 +1,65 @@
+"""Checks of what users pass to the solvers."""
+
+from typing import Any
+
+import numpy as np
+
+from populace.errors import GameError, InputError
+from populace.games import checks
+from populace.games.game import Game
+from populace.solvers.results import Evaluation
+
+
+def number(value: Any, name: str, *, may_be_zero: bool = False) -> float:
+    value = value.item() if getattr(value, "shape", None) == () else value
+    if not checks.is_finite(value) or value < 0 or (value == 0 and not may_be_zero):
+        raise InputError(f"`{name}` must be a number {'from 0 up' if may_be_zero else 'above 0'}, not {value!r}.")
+    return float(value)
+
+
+def count(value: Any, name: str, *, least: int = 1) -> int:
+    if not checks.is_whole(value) or value < least:
+        raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
+    return int(value)
+
+
+def uniform_policy(game: Game) -> np.ndarray:
+    if game.allowed is None:
+        return np.full(game.policy_shape, 1 / len(game.actions))
+    allowed = np.broadcast_to(game.allowed, game.policy_shape)
+    return allowed / allowed.sum(-1, keepdims=True)
+
+
+def random_policy(game: Game, generator: np.random.Generator, spread: float) -> np.ndarray:
+    """Random leanings: to some actions everywhere, to some in each state, and to some at each time."""
+    shape = game.policy_shape
+    logits = sum(generator.normal(size=axes) for axes in (shape[-1:], shape[1:], shape))
+    weights = uniform_policy(game) * np.exp(spread * logits)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def interior(game: Game, policy: np.ndarray, part: float) -> np.ndarray:
+    """`policy` with a little of every allowed action."""
+    return (1 - part) * policy + part * uniform_policy(game)
+
+
+def checked_policy(game: Game, policy: Any, name: str = "policy") -> tuple[np.ndarray, np.ndarray | None]:
+    """A full policy from an array, a result or "uniform"; and a result's crowd, if the game is stationary."""
+    if isinstance(policy, str) and policy == "uniform":
+        return uniform_policy(game), None
+    mass = policy.flow[0] if isinstance(policy, Evaluation) and game.horizon is None else None
+    chances = checks.distributions(policy.policy if isinstance(policy, Evaluation) else policy, name)
+    shape = game.policy_shape
+    if chances.shape not in (shape, shape[1:], shape[-2:], (1, *shape[1:])):
+        raise GameError(
+            f"`{name}` has shape {list(chances.shape)}, but this game needs {list(shape)} (periods, "
+            f"{'types, ' if game.types else ''}states, actions), or {list(shape[1:])} for the same in every period."
+        )
+    chances = np.broadcast_to(chances, shape).copy()
+    if game.allowed is not None and (wrong := (chances > 0) & ~game.allowed).any():
+        time, *_, state, action = checks.first_place(wrong)
+        raise GameError(
+            f"`{name}` takes action {game.actions[action]!r} in state {game.states[state]!r} at t = {time}, which the "
+            "game forbids. Give it a chance of 0 there."
+        )
+    return chances, mass
