@@ -144,6 +144,8 @@ def test_weights_apply_only_when_named_and_leave_the_sample_size():
         (["01", "1", "NA"], ("01", "1", "NA")),
         (["1.1", "1.10"], ("1.1", "1.10")),
         (["zone 10", "Zone 2", " zone 10"], ("Zone 2", "zone 10")),
+        (["north", "NORTH", "north.", "south", "west"], ("north", "south", "west")),
+        (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
         (["1", "2", "NA"], (1, 2)),
         (["TRUE", "FALSE"], (0, 1)),
         (["caf\u00e9", "cafe\u0301"], ("caf\u00e9",)),
@@ -167,6 +169,11 @@ def test_bins_are_labelled_by_their_middles(bins):
     panel = read_panel({"km": [0, 4.9, 5], "to": [5, 10, 1]}, state="km", next="to", bins=bins)
     assert by_label(panel, "choices") == {("", "", 0, 2.5, 7.5): 2, ("", "", 0, 7.5, 2.5): 1}
     assert panel.bins == {"km": (0, 5, 10)}
+
+
+def test_the_middles_of_bins_do_not_follow_the_files_decimal_mark(tmp_path):
+    (tmp_path / "panel.csv").write_text("state;next\n1,1;1,4\n")
+    assert read_panel(tmp_path / "panel.csv", bins=[1, 1.25, 1.5]).states == (1.125, 1.375)
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,10 @@ def test_parquet_excel_and_stata(tmp_path, clean):
         assert read(tmp_path / name) == clean
 
 
+def test_numbers_stored_as_text(clean):
+    assert read(pl.read_csv(TEXTS["thousands points"].encode(), separator=";", infer_schema=False)) == clean
+
+
 def test_frames(clean):
     frame = pd.DataFrame(COUNTS.to_dict(as_series=False))
     for source in (COUNTS.lazy(), frame, frame.convert_dtypes(), frame.astype(object).set_index(["time", "state"])):

@@ -40,7 +40,7 @@ def decimal_mark(cells: pl.Series, scan: Scan, *, whole: bool = False) -> str:
     example = marked.filter(marked.str.contains(r"\d[.,]\d"))[0]
     seen = "," if "," in example else "."
     mixed = cells.str.contains(r"^\s*[1-9]\d{0,2}\s*$").any()
-    if seen == "." and (scan.separator is None or cells.str.contains(r"^\s*\d{4}").any()):
+    if seen == "." and cells.str.contains(r"^\s*\d{4}").any():
         return "."
     if whole and (seen == "," or (mixed and scan.separator == ";")):
         return _OTHER[seen]
@@ -120,7 +120,7 @@ def _fits(cells: pl.Series) -> tuple[int, int]:
 
 def _mark_elsewhere(scan: Scan) -> str | None:
     """The decimal mark that the file's other cells leave no doubt about."""
-    top = scan.frame.select(pl.selectors.string()).head(1000).collect()
-    cells = pl.concat([column.alias("cell") for column in top])
+    top = scan.frame.head(1000).select(pl.selectors.string()).collect()
+    cells = pl.concat([pl.Series("cell", [], pl.String), *top])
     point, comma = _fits(cells.filter(cells.str.contains("[.,]")))
     return None if point == comma else "." if point > comma else ","

@@ -12,6 +12,7 @@ from populace.tables.cells import MISSING
 from populace.tables.labels import labels_of, natural_key, texts_of
 from populace.tables.layout import Layout
 from populace.tables.panel import Label
+from populace.tables.scan import Scan
 from populace.tables.survey import Survey, small_integers, too_many_labels
 from populace.tables.times import Timeline, read_timeline
 
@@ -60,7 +61,7 @@ def make_labels(layout: Layout, survey: Survey) -> Labels:
         found = {role: survey.distinct[role] for role in roles if role in survey.distinct}
         if not found:
             continue
-        combinations, codes = _combinations(found, layout)
+        combinations, codes = _combinations(found, layout, notes)
         books |= {role: Codebook(found[role], codes[role]) for role in found}
         several = found[roles[0]].width > 1
         names = tuple(" / ".join(map(str, parts)) if several else parts[0] for parts in combinations)
@@ -70,19 +71,27 @@ def make_labels(layout: Layout, survey: Survey) -> Labels:
             state_parts = dict(zip(layout.roles["state"], zip(*combinations, strict=True), strict=True))
     if "time" in survey.distinct:
         values = survey.distinct["time"]
-        line, codes = _timeline(texts_of(values.to_series(), layout.scan), layout, notes)
+        line, codes = _timeline(values.to_series(), layout, notes)
         labels["time"], periods_per_year = line.labels(f"column {layout.title('time')!r}"), line.periods_per_year
         books["time"] = Codebook(values, codes)
     return Labels(labels, books, state_parts, periods_per_year, tuple(notes))
 
 
-def _combinations(found: Mapping[str, pl.DataFrame], layout: Layout) -> tuple[list[tuple], dict[str, np.ndarray]]:
+def _combinations(
+    found: Mapping[str, pl.DataFrame], layout: Layout, notes: list[str]
+) -> tuple[list[tuple], dict[str, np.ndarray]]:
     """The labels that roles share, each a tuple with one part a column, and the roles' codes."""
     first = next(iter(found))
     parts = {role: [] for role in found}
     for place, column in enumerate(layout.roles[first]):
         texts = {role: texts_of(values.to_series(place), layout.scan) for role, values in found.items()}
-        label = labels_of((text for role in found for text in texts[role]), column, layout.scan)
+        label = labels_of(
+            (text for role in found for text in texts[role]), column, _writer(found[first].to_series(place), layout)
+        )
+        if merged := [
+            f"{text!r} as {word!r}" for text, word in label.items() if isinstance(word, str) and word != text
+        ]:
+            notes.append(f"Spellings read as another label ({len(merged):,}): {', '.join(merged[:4])}.")
         for role in found:
             parts[role].append([None if text is None else label.get(text) for text in texts[role]])
     rows = {role: list(zip(*parts[role], strict=True)) for role in found}
@@ -92,6 +101,11 @@ def _combinations(found: Mapping[str, pl.DataFrame], layout: Layout) -> tuple[li
     ordered = sorted(whole, key=lambda row: tuple(map(natural_key, row)))
     code = {row: position + 1 for position, row in enumerate(ordered)}
     return ordered, {role: np.array([code.get(row, 0) for row in rows[role]], np.uint64) for role in found}
+
+
+def _writer(values: pl.Series, layout: Layout) -> Scan:
+    """The table whose habits say how to read the text of `values`. Stored numbers have no habits to go by."""
+    return layout.scan if values.dtype == pl.String else Scan(pl.LazyFrame(), layout.scan.name)
 
 
 def _doubts(labels: Sequence[Label], layout: Layout, role: str, rows: int) -> list[str]:
@@ -118,12 +132,17 @@ def _doubts(labels: Sequence[Label], layout: Layout, role: str, rows: int) -> li
     return notes
 
 
-def _timeline(texts: Sequence[str | None], layout: Layout, notes: list[str]) -> tuple[Timeline, np.ndarray]:
+def _timeline(values: pl.Series, layout: Layout, notes: list[str]) -> tuple[Timeline, np.ndarray]:
+    texts = texts_of(values, layout.scan)
     column = "the --periods columns" if layout.periods else f"column {layout.title('time')!r} of {layout.scan.name}"
     given = [text for text in texts if text is not None and text.lower() not in MISSING]
     if not given:
         raise DataError(f"There are no times in {column}. Name another for --time.")
-    label = {text: text for text in given} if layout.time_format else labels_of(given, "\0time", layout.scan)
+    label = (
+        {text: text for text in given}
+        if layout.time_format
+        else labels_of(given, layout.title("time"), _writer(values, layout))
+    )
     try:
         line = read_timeline(list(label.values()), column, layout.time_format)
     except DataError:

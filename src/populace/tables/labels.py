@@ -1,7 +1,8 @@
 """From the distinct values of a column to labels, and from labels in another table back to them."""
 
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -38,7 +39,20 @@ def labels_of(texts: Iterable[str | None], column: str, scan: Scan) -> dict[str,
         if numbers is not None and numbers.is_finite().all() and numbers.n_unique() >= len(spellings):
             whole = (numbers == numbers.round()).all()
             return {text: int(number) if whole else number for text, number in zip(given, numbers, strict=True)}
-    return {text: text for text in typed}
+    return _one_spelling(typed)
+
+
+def _one_spelling(texts: Sequence[str]) -> dict[str, Label]:
+    """Words typed as `North`, `north` and `north.` are one label, spelled like the others. Short codes stay apart."""
+
+    def style(text: str) -> tuple[bool, ...]:
+        return text.isupper(), text[0].isupper(), text.endswith("."), unicodedata.is_normalized("NFKC", text)
+
+    styles, groups = Counter(map(style, texts)), defaultdict(list)
+    for text in texts:
+        word = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+        groups[word if re.search(r"[^\W\d_]{3}", word) and not re.search(r"\d[^\W\d]", word) else (text,)].append(text)
+    return {text: max(group, key=lambda text: styles[style(text)]) for group in groups.values() for text in group}
 
 
 def natural_key(label: Label) -> tuple:

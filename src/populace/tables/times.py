@@ -73,7 +73,7 @@ def read_timeline(times: Sequence[Label], column: str, time_format: str | None =
         return _numbered(numbers)
     if named := _named(texts):
         return named
-    shapes = [re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text)) for text in texts]
+    shapes = [re.sub(r"[^\W\d]+", "a", re.sub("[0-9]+", "0", text)) for text in texts]
     usual = Counter(shapes).most_common(1)[0][0]
     odd = [text for text, shape in zip(texts, shapes, strict=True) if shape != usual]
     raise DataError(
