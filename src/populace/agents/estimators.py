@@ -1,0 +1,166 @@
+"""Learn from demonstrations. Every method but cloning is one `Rule` of the adversarial loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from populace.agents.demonstrations import Demonstrations
+from populace.agents.options import settings_for, view_for, whole
+from populace.agents.reward import Reward
+from populace.agents.tables import read_demonstrations
+from populace.agents.team import Team, watching
+from populace.errors import InputError, NotConverged, listing, suggestion
+from populace.learning.adversarial import Contest, Rule, learn_rewards
+from populace.learning.networks import Mlp
+from populace.learning.policies import Policy
+from populace.learning.rounds import Course, digest
+from populace.learning.steps import Rollout, scenes
+from populace.learning.training import clone, mean_of
+from populace.learning.views import CrowdView
+from populace.runtime.display import Block, Result, Table, plain
+from populace.runtime.saving import PathLike
+from populace.worlds import load_world
+
+_AIRL, _GAIL = Rule("airl"), Rule("gail", temperature=0.1)
+RULES = {
+    "ma-airl": _AIRL, "airl": _AIRL, "mf-airl": _AIRL, "ma-gail": _GAIL, "gail": _GAIL,
+    "mfirl": Rule("margin", soft=False), "plirl": Rule("gail", temperature=0.1, pooled=True), "cloning": None,
+}  # fmt: skip
+_MEAN_FIELD = ("mf-airl", "mfirl", "plirl")
+LEAST_CONFUSION, LEAST_CLOSURE = 0.35, 0.8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Imitation(Result):
+    """What a method learned.
+
+    Attributes:
+        method: Its name.
+        team: The policies that imitate the experts.
+        checks: For each role, ways to judge the fit without a true reward. `log_loss` is the policy's on the
+            demonstrated actions. `confusion` is the discriminator's last loss: 0.69 when it cannot tell the team from
+            the experts, 0 when it always can. `closure` is how far the team has come from random play to the experts,
+            by the learned reward.
+    """
+
+    method: str
+    team: Team
+    learned: Reward | None
+    checks: list[dict[str, Any]]
+
+    @property
+    def reward(self) -> Reward:
+        if self.learned is None:
+            raise InputError("Cloning copies the policy and learns no reward. Use the method 'ma-airl' for one.")
+        return self.learned
+
+    @property
+    def converged(self) -> bool:
+        return all(check["converged"] for check in self.checks)
+
+    def to_dict(self) -> dict[str, Any]:
+        reward = self.learned and self.learned.to_dict()
+        return plain({"method": self.method, "converged": self.converged, "roles": self.checks, "reward": reward})
+
+    def summary(self) -> Sequence[Block]:
+        title = (
+            f"Fitted by {self.method}."
+            if self.converged
+            else f"NOT CONVERGED: {self.method} has not caught up with the experts."
+        )
+        table = Table(list(self.checks[0]), [list(check.values()) for check in self.checks])
+        return [title, table, *(self.learned.summary() if self.learned else [])]
+
+
+def fit(
+    world: Any, demonstrations: Any, method: str | None = None, *, sees: str | None = None, view: str | None = None,
+    partners: str = "cloned", seed: int = 0, checkpoint: PathLike | None = None, strict: bool = True,
+    watch: Callable[[Team], bool | None] | None = None, **settings: Any,
+) -> Imitation:  # fmt: skip
+    """Learn a reward, and policies that imitate the experts. The world's own reward is never read.
+
+    Args:
+        world: Anything that `load_world` takes.
+        demonstrations: `Demonstrations`, or a table that `read_demonstrations` takes.
+        method: `ma-airl` (or `airl`), `ma-gail` (or `gail`), `cloning`, or for crowds `mf-airl`, `mfirl` and `plirl`.
+            The default is `mf-airl` for a crowd and `ma-airl` otherwise.
+        sees: What the reward depends on: `state`, `next-state`, `state-action` or `transition`.
+        view: `joint` or `crowd`, in place of the world's own view.
+        partners: With several roles, whom each learns among: `cloned` experts, or the other `learning` roles.
+        seed: The same seed gives the same fit.
+        checkpoint: A file that keeps the run's state. Repeating the call resumes from it.
+        strict: Whether to raise `NotConverged` if the team does not catch up with the experts.
+        watch: Called with the team after each round. Returning True stops the learning.
+        **settings: Fields of `Settings`, such as `rounds`.
+    """
+    world, seed = load_world(world), whole("seed", seed, 0)
+    crowded = isinstance(view_for(world, view), CrowdView)
+    method = ("mf-airl" if crowded else "ma-airl") if method is None else str(method).casefold().replace("_", "-")
+    if method not in RULES:
+        raise InputError(f"There is no method {method!r}. {suggestion(method, RULES)}")
+    if partners not in ("cloned", "learning"):
+        raise InputError(f"`partners` must be 'cloned' or 'learning', not {partners!r}.")
+    rule, chosen = RULES[method], settings_for(world, settings)
+    lens = view_for(world, view or ("crowd" if method in _MEAN_FIELD and not crowded else None), sees)
+    if not isinstance(demonstrations, Demonstrations):
+        demonstrations = read_demonstrations(demonstrations)
+    shown, roles = demonstrations.rollout(world, need_ends=rule is not None), range(len(world.roles))
+
+    if rule is None:
+        lens = lens.standardised([shown])
+        team = Team(jax.device_get([clone(lens, role, shown, chosen.hidden, seed) for role in roles]), chosen.hidden)
+        return Imitation(
+            method, team, None, [{**_likelihood(policy, shown), "converged": True} for policy in team.policies]
+        )
+
+    aimless = world.sample(world.random_actors(), chosen.copies, seed, restart=True)
+    lens = lens.standardised([shown, aimless])
+    among = (
+        [clone(lens, role, shown, chosen.hidden, seed) for role in roles]
+        if len(roles) > 1 and partners == "cloned"
+        else None
+    )
+    identity = digest(world.identity(), repr((chosen, rule, lens.kind, lens.sees, partners)), shown)
+    course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))
+    contests = jax.device_get(learn_rewards(world, lens, shown, rule, chosen, course, partners=among))
+    team = Team([contest.learner.policy for contest in contests], chosen.hidden)
+    checks = [_checks(contest, rule, shown, aimless) for contest in contests]
+    result = Imitation(method, team, Reward([contest.reward for contest in contests], method), checks)
+    if strict and not result.converged:
+        behind = [check["role"] for check in checks if not check["converged"]]
+        raise NotConverged(
+            f"After {chosen.rounds} rounds {listing(behind)} still plays unlike the experts, so the reward cannot be "
+            "trusted. Raise `rounds`, and check that the demonstrations come from this world.", result,
+        )  # fmt: skip
+    return result
+
+
+def _checks(contest: Contest, rule: Rule, shown: Rollout, aimless: Rollout) -> dict[str, Any]:
+    role, losses = contest.reward.role, contest.losses[~np.isnan(contest.losses)]
+    expert, random = (mean_of(contest.reward(rollout), rollout[role].acted) for rollout in (shown, aimless))
+    recent = contest.memory.reward_input[contest.memory.weight > 0]
+    sampled = float(np.mean(jax.jit(Mlp.__call__)(contest.reward.network, recent))) if len(recent) else np.nan
+    closure = (sampled - random) / (expert - random) if expert > random else None
+    confusion = None if rule.judge == "margin" or not len(losses) else losses[-max(len(losses) // 10, 1) :].mean()
+    converged = (confusion or 0) >= LEAST_CONFUSION or (closure or 0) >= LEAST_CLOSURE
+    return {
+        **_likelihood(contest.learner.policy, shown),
+        "confusion": confusion,
+        "closure": closure,
+        "converged": bool(converged),
+    }
+
+
+def _likelihood(policy: Policy, shown: Rollout) -> dict[str, Any]:
+    loss = -mean_of(_log_policy(policy, shown), shown[policy.role].acted)
+    return {"role": policy.view.roles[policy.role].name, "log_loss": loss}
+
+
+@eqx.filter_jit
+def _log_policy(policy: Policy, shown: Rollout) -> Any:
+    inputs = policy.view.policy_input(policy.role, scenes(shown, slice(-1)))
+    return policy.chooser.assess(inputs, shown[policy.role].actions)[0]

@@ -1,0 +1,51 @@
+"""Train a team on the world's reward or on a learned one, and record its play."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from populace.agents.demonstrations import Demonstrations
+from populace.agents.options import settings_for, view_for, whole
+from populace.agents.reward import Reward, as_reward
+from populace.agents.roster import moved_to
+from populace.agents.team import Team, actors_of, watching
+from populace.learning.rounds import Course, digest
+from populace.learning.training import train_policies, world_reward
+from populace.runtime.saving import PathLike
+from populace.worlds import load_world
+
+
+def train(
+    world: Any, *, reward: Reward | PathLike | None = None, view: str | None = None, seed: int = 0,
+    checkpoint: PathLike | None = None, watch: Callable[[Team], bool | None] | None = None,
+    **settings: Any,
+) -> Team:  # fmt: skip
+    """Train policies from scratch, by PPO with a central critic.
+
+    Args:
+        world: Anything that `load_world` takes.
+        reward: A learned reward, or its file, to train on in place of the world's own.
+        view: `joint` or `crowd`, in place of the world's own view.
+        seed: The same seed gives the same team.
+        checkpoint: A file that keeps the run's state. Repeating the call resumes from it.
+        watch: Called with the team after each round. Returning True stops the training.
+        **settings: Fields of `Settings`, such as `rounds`.
+    """
+    world, seed = load_world(world), whole("seed", seed, 0)
+    chosen, lens = settings_for(world, settings), view_for(world, view)
+    networks = None if reward is None else moved_to(as_reward(reward).networks, world.roles, "reward")
+
+    lens = lens.standardised([world.sample(world.random_actors(), chosen.copies, seed, restart=True)])
+    identity = digest(world.identity(), repr(chosen), lens.kind, networks)
+    course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))
+    paid = world_reward if networks is None else lambda rollout, index: networks[index](rollout)
+    trained = train_policies(world, lens, chosen, course, reward=paid)
+    return Team(jax.device_get([learner.policy for learner in trained.learners]), chosen.hidden, trained.curve)
+
+
+def record(world: Any, team: Any, episodes: int = 200, *, seed: int = 0) -> Demonstrations:
+    """Demonstrations by a team, its file, `random`, or one of the world's scripts."""
+    world = load_world(world)
+    rollout = world.play(actors_of(team, world), whole("episodes", episodes), whole("seed", seed, 0))
+    return Demonstrations.from_rollout(world.roles, jax.device_get(rollout))

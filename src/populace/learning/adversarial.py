@@ -1,0 +1,225 @@
+"""The one adversarial loop. Each role has a sampler, and a judge that tells its steps from the experts'.
+
+The methods differ only in the judge's loss and in what the sampler is paid: see `Rule`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from populace.learning.discriminator import airl_logit, discriminator_loss
+from populace.learning.networks import Mlp
+from populace.learning.policies import Actor, Chooser
+from populace.learning.ppo import Learner, Rates, descend, improve, new_learner, new_moments
+from populace.learning.rounds import Course, Round, run_rounds
+from populace.learning.steps import Rollout, Steps, draw_rows, flat, scenes
+from populace.learning.training import cooling, require_finite
+from populace.learning.views import View, input_sizes, side_mean
+from populace.learning.world import Settings, World, within_bounds
+
+# Adam moves a weight by about its learning rate, and a potential sums many steps' rewards.
+POTENTIAL_SCALE = 10.0
+
+
+class Rule(NamedTuple):
+    """A method of the loop.
+
+    Attributes:
+        judge: `airl` and `gail` are discriminators. `margin` raises the experts' mean reward above the sampler's,
+            with a penalty on the reward's square, without which it would grow without end.
+        temperature: The weight of the sampler's entropy.
+        soft: Whether the entropy of later steps counts too. If not, the sampler is a softmax of plain values.
+        pooled: Whether the reward sees only its side's mean state and action, and is paid to the whole side.
+    """
+
+    judge: Literal["airl", "gail", "margin"]
+    temperature: float = 1.0
+    soft: bool = True
+    pooled: bool = False
+
+
+class RewardNetwork(eqx.Module):
+    """One role's learned reward."""
+
+    network: Mlp
+    view: View
+    role: int = eqx.field(static=True)
+    pooled: bool = eqx.field(static=True)
+
+    def inputs(self, rollout: Rollout) -> Float[Array, "T B N F"]:
+        steps = rollout[self.role]
+        inputs = self.view.reward_input(
+            self.role, scenes(rollout, slice(-1)), steps.actions, scenes(rollout, slice(1, None))
+        )
+        return side_mean(inputs, steps.acted, self.view.roles[self.role].sides) if self.pooled else inputs
+
+    @eqx.filter_jit
+    def __call__(self, rollout: Rollout) -> Float[Array, "T B N"]:
+        return jnp.where(rollout[self.role].acted, self.network(self.inputs(rollout))[..., 0], 0)
+
+
+class Evidence(NamedTuple):
+    """Steps as a judge sees them, one a row."""
+
+    reward_input: Any
+    state: Any
+    next_state: Any
+    goes_on: Any
+    policy_input: Any
+    action: Any
+    weight: Any
+
+
+class Contest(NamedTuple):
+    """One role's state in the loop. `losses` holds the judge's loss in each round."""
+
+    learner: Learner
+    reward: RewardNetwork
+    potential: Mlp
+    moments: Any
+    memory: Evidence
+    losses: np.ndarray
+
+
+def new_reward(view: View, role: int, hidden: Sequence[int], pooled: bool, rng: np.random.Generator) -> RewardNetwork:
+    return RewardNetwork(Mlp([input_sizes(view, role)[2], *hidden, 1], rng, gain=0.01), view, role, pooled)
+
+
+def learn_rewards(
+    world: World, view: View, demonstrations: Rollout, rule: Rule, settings: Settings, course: Course, *,
+    partners: Sequence[Actor] | None = None,
+) -> list[Contest]:  # fmt: skip
+    """Learn every role's reward. The rewards in the world's rollouts are never read.
+
+    With `partners`, the roles take turns, each among those stand-ins for the other experts. A role is then credited
+    only with differences that its own actions make, as the pseudolikelihood asks. Without, all learn at once.
+    """
+    roles = range(len(world.roles))
+    casts = [list(roles)] if partners is None else [[role] for role in roles]
+    rng = np.random.default_rng(course.seed)
+    opened = [_open(view, role, demonstrations, rule, settings, rng) for role in roles]
+
+    def advance(contests: list[Contest], now: Round) -> list[Contest]:
+        turn, number = divmod(now.number, settings.rounds)
+        actors = [contests[i].learner.policy if partners is None or i in casts[turn] else partners[i] for i in roles]
+        rollout = world.sample(actors, settings.copies, int(now.rng.integers(2**31)), restart=now.first or not number)
+        rollout = tuple(steps._replace(rewards=None) for steps in rollout)
+        return [
+            _round(contest, opened[i][1], rollout, rule, settings, number, now.rng) if i in casts[turn] else contest
+            for i, contest in enumerate(contests)
+        ]
+
+    return run_rounds(
+        [contest for contest, _ in opened], advance, len(casts) * settings.rounds, course,
+        title="Learning rewards", policies=lambda contests: [contest.learner.policy for contest in contests],
+    )  # fmt: skip
+
+
+def _open(
+    view: View, role: int, demonstrations: Rollout, rule: Rule, settings: Settings, rng: np.random.Generator
+) -> tuple[Contest, Evidence]:
+    reward = new_reward(view, role, settings.reward_hidden, rule.pooled, rng)
+    potential = Mlp([input_sizes(view, role)[1], *settings.critic_hidden, 1], rng, gain=0.01)
+    rows = np.flatnonzero(demonstrations[role].acted).astype(np.int32)
+    expert = _evidence(reward, demonstrations, rows, settings.discount)
+    size = settings.memory * settings.reward_updates * settings.batch
+    memory = jax.tree.map(lambda column: np.zeros((size, *column.shape[1:]), column.dtype), expert)
+    learner, moments = new_learner(view, role, settings, rng), new_moments((reward.network, potential))
+    return Contest(learner, reward, potential, moments, memory, np.full(settings.rounds, np.nan)), expert
+
+
+def _round(
+    contest: Contest, expert: Evidence, rollout: Rollout, rule: Rule, settings: Settings, number: int,
+    rng: np.random.Generator,
+) -> Contest:  # fmt: skip
+    """The judge learns from this rollout and from recent ones; then the sampler learns from the new reward."""
+    steps, fresh = rollout[contest.reward.role], settings.reward_updates * settings.batch
+    latest = _evidence(contest.reward, rollout, draw_rows(steps.acted, (fresh,), rng), settings.discount)
+    for column, new in zip(contest.memory, latest, strict=True):
+        column[number % settings.memory * fresh :][:fresh] = new
+
+    def batches(evidence: Evidence, count: int) -> Evidence:
+        rows = rng.integers(count, size=(settings.reward_updates, settings.batch))
+        return Evidence(*(column.take(rows, axis=0) for column in evidence))
+
+    pace = cooling(number / settings.rounds)
+    both = batches(expert, len(expert.weight)), batches(contest.memory, fresh * min(number + 1, settings.memory))
+    numbers = np.array([settings.reward_rate * pace, settings.reward_penalty, settings.discount], np.float32)
+    judge = (contest.reward.network, contest.potential)
+    (network, potential), moments, loss = _judge(
+        judge, contest.moments, contest.learner.policy.chooser, both, numbers, rule.judge
+    )
+    reward = RewardNetwork(network, contest.reward.view, contest.reward.role, rule.pooled)
+
+    rates = Rates(
+        settings.rate * pace, rule.temperature, rule.temperature * rule.soft, settings.discount, settings.trace
+    )
+    learner = improve(contest.learner, rollout, reward(rollout), rates, settings, rng)
+    require_finite((loss, learner.value_scale), number)
+    contest.losses[number] = loss
+    return Contest(learner, reward, potential, moments, contest.memory, contest.losses)
+
+
+def _evidence(reward: RewardNetwork, rollout: Rollout, rows: np.ndarray, discount: float) -> Evidence:
+    weight = np.full(len(rows), _lifetime(rollout[reward.role], discount), np.float32)
+    return Evidence(*jax.device_get(_gather(reward, rollout, rows)), weight)
+
+
+def _lifetime(steps: Steps, discount: float) -> float:
+    """The discounted number of steps that an agent can expect.
+
+    Weighing steps by it compares episodes, not steps. The reward's level then says whether the experts last longer
+    or finish sooner than the sampler, where a discriminator of steps would leave that to chance.
+    """
+    acted = np.asarray(steps.acted)
+    hazard = (acted & ~np.asarray(steps.present)[1:]).sum() / max(acted.sum(), 1)
+    return 1 / (1 - discount + discount * hazard + 1e-6) if acted.any() else 0.0
+
+
+@eqx.filter_jit
+def _gather(reward: RewardNetwork, rollout: Rollout, rows: Any) -> tuple[Array, ...]:
+    view, role = reward.view, reward.role
+    states, steps = view.state_input(role, scenes(rollout)), rollout[role]
+    inputs = view.policy_input(role, scenes(rollout, slice(-1)))
+    actions = within_bounds(view.roles[role], steps.actions)
+    columns = reward.inputs(rollout), states[:-1], states[1:], steps.present[1:], inputs, actions
+    return tuple(flat(column)[rows] for column in columns)
+
+
+@eqx.filter_jit
+def _judge(
+    judge: tuple[Mlp, Mlp],
+    moments: Any,
+    chooser: Chooser,
+    batches: tuple[Evidence, Evidence],
+    numbers: Any,
+    kind: str,
+) -> tuple[tuple[Mlp, Mlp], Any, Array]:
+    rate, penalty, discount = numbers
+
+    def loss(judge: tuple[Mlp, Mlp], batch: Evidence) -> tuple[Array, Array]:
+        network, potential = judge
+        scores = network(batch.reward_input)[..., 0]
+        if kind == "airl":
+            now, later = POTENTIAL_SCALE * potential(jnp.stack([batch.state, batch.next_state]))[..., 0]
+            log_policy, _ = chooser.assess(batch.policy_input, batch.action)
+            scores = airl_logit(scores, now, jnp.where(batch.goes_on, later, 0), log_policy, discount)
+        if kind == "margin":
+            signed = np.array([[-1], [1]], np.float32) * scores + scores**2 / 20
+            misfit = jnp.sum(batch.weight * signed) / batch.weight.sum()
+        else:
+            misfit = discriminator_loss(scores[0], scores[1], batch.weight[0], batch.weight[1])
+        return misfit + penalty * network.squared_weights(), misfit
+
+    def update(carry: Any, batch: Evidence) -> tuple[Any, Array]:
+        gradient, misfit = jax.grad(loss, has_aux=True)(carry[0], batch)
+        return descend(carry[0], gradient, carry[1], rate), misfit
+
+    paired = jax.tree.map(lambda expert, sampled: jnp.stack([expert, sampled], axis=1), *batches)
+    (judge, moments), misfits = jax.lax.scan(update, (judge, moments), paired)
+    return judge, moments, misfits.mean()

@@ -1,0 +1,191 @@
+"""The battle as a world: one role with two sides, networks that treat all cells alike, and scripted rivals."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from populace.errors import InputError
+from populace.learning.networks import Mlp
+from populace.learning.policies import Actor, Mixture, RandomActor
+from populace.learning.steps import Rollout, Scene
+from populace.learning.views import CrowdView, View, joined
+from populace.learning.world import Settings
+from populace.worlds.adaptors import roles_of
+from populace.worlds.battlefield import ADJACENT, CELL, CELL_OF_ACTION, CELLS, OWN, STAY
+from populace.worlds.host import HostWorld, Outcome
+
+
+class Battle(HostWorld):
+    """Both armies play one policy. The arguments are those of `BattleEnv`."""
+
+    def __init__(self, map_size: int = 40, horizon: int = 50, cooperative: bool = False, literal: bool = False) -> None:
+        try:
+            from populace.worlds.battle_env import BattleEnv
+        except ImportError as error:
+            raise InputError(
+                'The battle needs MAgent2. In the Populace folder, run: pip install ".[battle]"'
+            ) from error
+        if not 12 <= map_size <= 400:
+            raise InputError(f"`map_size` must be from 12 to 400, not {map_size}. 40 gives 64 a side, and 45 gives 81.")
+        self.environment = lambda: BattleEnv(map_size, horizon, cooperative, literal)
+        red, blue = roles_of(self.environment())
+        role = replace(red, name="soldier", agents=red.agents + blue.agents, sides=2)
+        super().__init__(
+            lambda: _ArrayCopy(self.environment()), [role], horizon, f"battle {map_size} {cooperative} {literal}"
+        )
+        self.round_steps, self._cooperative = horizon, cooperative
+
+    @property
+    def cooperative(self) -> bool:
+        return self._cooperative
+
+    def sample(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool) -> Rollout:
+        return super().sample(actors, copies, seed, restart=True)
+
+    def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool) -> Rollout:
+        """Self-play, mixed with battles against scripted armies, some of which begin with the armies engaged.
+
+        Left to themselves two untrained armies learn never to meet, since a hit costs more than it pays.
+        """
+        rng, (role,) = np.random.default_rng(seed), self.roles
+        players = np.zeros((copies, 2), np.int32)
+        players[np.arange(copies), rng.integers(2, size=copies)] = (np.arange(copies) + seed) % 4
+        players = players.repeat(len(role.agents) // 2, axis=1)
+        openings = rng.integers(8, size=(copies, 1)) * rng.integers(2, size=(copies, 1))
+        actor = Mixture(
+            (Escorted(actors[0], (openings - 0.5) / self.round_steps), Rush(), RandomActor(role), Still()), players
+        )
+        (steps,) = self.sample([actor], copies, seed, restart=True)
+        own = (players == 0) & (np.arange(self.round_steps)[:, None, None] >= openings)
+        return (steps._replace(acted=steps.acted & own),)
+
+    def view(self) -> View:
+        return BattleView(self.roles, "transition")
+
+    def settings(self) -> Settings:
+        return Settings(
+            rounds=200, copies=4, discount=0.93, trace=0.7, hidden=(16,), critic_hidden=(32, 32), rate=5e-3, epochs=1,
+            batch=512, softness=0.05, exploration=3.0, reward_hidden=(32,), reward_rate=1e-2, reward_updates=8,
+        )  # fmt: skip
+
+    def scripted_actors(self) -> dict[str, list[Actor]]:
+        return {"rush": [Rush()], "still": [Still()]}
+
+
+class _ArrayCopy:
+    """Steps the environment without the dictionaries, which would take longer than the battle."""
+
+    def __init__(self, environment: Any) -> None:
+        self.environment = environment
+
+    def reset(self, seed: int) -> list[Outcome]:
+        return [Outcome(*self.environment.reset_arrays(seed))]
+
+    def step(self, actions: Sequence[np.ndarray]) -> list[Outcome]:
+        return [Outcome(*self.environment.step_arrays(actions[0]))]
+
+
+def cells_of(observations: Array) -> Float[Array, "... 13 C"]:
+    return observations[..., len(OWN) :].reshape(*observations.shape[:-1], len(CELLS), len(CELL))
+
+
+class CellScorer(eqx.Module):
+    """One small network rates each cell as a place to go and as a target, so nothing depends on direction."""
+
+    own: Mlp
+    cell: Mlp
+    habits: Any
+
+    def __init__(self, hidden: Sequence[int], rng: np.random.Generator) -> None:
+        width = hidden[0] if hidden else 16
+        self.own = Mlp([len(OWN) + len(CELL), width], rng)
+        self.cell = Mlp([len(CELL), width, 2], rng, gain=0.01)
+        self.habits = np.zeros((), np.float32)
+
+    def __call__(self, observations: Float[Array, "... D"]) -> Float[Array, "... 21"]:
+        # With the batch on the last axis, the CPU's vector units are not wasted on short axes.
+        rows = observations.reshape(-1, observations.shape[-1])
+        context = self.own(joined(rows[:, : len(OWN)], cells_of(rows)[:, STAY])).T
+        cells = cells_of(rows).transpose(2, 1, 0).reshape(len(CELL), -1)
+        first, second = self.cell.weights
+        hidden = jax.nn.relu((first.T @ cells).reshape(len(context), len(CELLS), -1) + context[:, None])
+        moves, attacks = (second.T @ hidden.reshape(len(context), -1)).reshape(2, len(CELLS), -1)
+        moves = moves + self.habits * (np.arange(len(CELLS)) == STAY)[:, None]
+        return 2 * jnp.concatenate([moves, *(attacks[k : k + 1] for k in ADJACENT)]).T.reshape(
+            *observations.shape[:-1], -1
+        )
+
+
+class BattleView(CrowdView):
+    """The observation already holds each side's density. A reward sees the soldier and the cell it acted on."""
+
+    kind: ClassVar[str] = "battle"
+
+    def standardised(self, rollouts: Sequence[Rollout]) -> Self:
+        return self
+
+    def policy_network(self, role: int, inputs: int, hidden: Sequence[int], rng: np.random.Generator) -> Any:
+        return CellScorer(hidden, rng)
+
+    def policy_input(self, role: int, scene: Scene) -> Array:
+        return scene[0].observations
+
+    def state_input(self, role: int, scene: Scene) -> Array:
+        seen = scene[0].observations
+        cells = cells_of(seen)
+        wounds = (cells[..., 1] - cells[..., 2]) ** 2
+        beside = np.isin(np.arange(len(CELLS)), ADJACENT)
+        pooled = jnp.stack(
+            [(wounds * beside).max(axis=-1), (wounds * beside).sum(axis=-1), (wounds * ~beside).max(axis=-1)], -1
+        )
+        return joined(seen[..., : len(OWN)], cells[..., STAY, 3:7], pooled)
+
+    def reward_input(self, role: int, scene: Scene, actions: Array, following: Scene) -> Array:
+        if self.sees in ("state", "next-state"):
+            return super().reward_input(role, scene, actions, following)
+        attack = (actions >= len(CELLS))[..., None]
+        target = jnp.asarray(CELL_OF_ACTION)[actions][..., None, None]
+
+        def aimed_at(scene: Scene) -> Array:
+            return jnp.take_along_axis(cells_of(scene[0].observations), target, axis=-2)[..., 0, 1:3] * attack
+
+        before, after = scene[0].observations, following[0].observations
+        parts = [attack, (actions == STAY)[..., None], aimed_at(scene), before[..., :1], before[..., 2:3]]
+        if self.sees == "transition":
+            parts += [aimed_at(following), 5 * (after[..., :1] - before[..., :1]), following[0].present[..., None]]
+        return joined(*parts)
+
+
+class Rush(eqx.Module):
+    """Attack the weakest adjacent enemy, or else take the free cell that is nearest to an enemy."""
+
+    def act(self, scene: Scene, key: Any) -> Array:
+        cells = cells_of(scene[0].observations)
+        blocked, enemy, health, advance = (
+            cells[..., CELL.index(name)] for name in ("blocked", "enemy", "enemy_health", "advance")
+        )
+        moves = jnp.where((blocked + enemy > 0) & (np.arange(len(CELLS)) != STAY), -9, advance)
+        scores = jnp.concatenate([moves, jnp.where(enemy > 0, 9 - health, -9)[..., ADJACENT]], axis=-1)
+        return (scores + jax.random.uniform(key, scores.shape, jnp.float32) / 1000).argmax(axis=-1).astype(jnp.int32)
+
+
+class Escorted(eqx.Module):
+    """Rush until the clock shows `until`, and then hand over to `actor`."""
+
+    actor: Actor
+    until: Any
+
+    def act(self, scene: Scene, key: Any) -> Array:
+        early = scene[0].observations[..., OWN.index("time")] < self.until
+        return jnp.where(early, Rush().act(scene, key), self.actor.act(scene, key))
+
+
+class Still(eqx.Module):
+    def act(self, scene: Scene, key: Any) -> Array:
+        return jnp.full(scene[0].present.shape, STAY, jnp.int32)
