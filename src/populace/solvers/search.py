@@ -10,7 +10,7 @@ from populace.solvers import newton
 from populace.solvers.accelerated import ACCELERATED
 from populace.solvers.classical import BEST_RESPONSE
 from populace.solvers.inputs import interior, random_policy
-from populace.solvers.linearised import Conditions
+from populace.solvers.linearised import Conditions, work_per_step
 from populace.solvers.loop import Candidate, Method, Run, Settings, sweep
 
 

@@ -125,7 +125,7 @@ def _plans(
     elif policy is None:
         policy = solve(game, temperature=temperature)
     first: Any = policy[0] if isinstance(policy, list | tuple | np.ndarray) and len(policy) else None
-    each = list(policy) if isinstance(first, Evaluation) or np.ndim(first) == len(game.policy_shape) else [policy]
+    each: Any = policy if isinstance(first, Evaluation) or np.ndim(first) == len(game.policy_shape) else [policy]
     if len(each) not in (1, markets):
         raise InputError(f"There are {len(each)} policies for {markets} markets. Give one, or one for each market.")
     if starts is None and game.horizon is None:
