@@ -1,0 +1,174 @@
+"""`populace network`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from populace.cli.output import JsonFlag, show
+from populace.errors import InputError
+
+app = App(name="network", help="Grow, measure and explain social networks.")
+
+Source = Annotated[str | None, Parameter(help="The edge list's column of sources, if its name does not say so.")]
+Target = Annotated[str | None, Parameter(help="The edge list's column of targets.")]
+Restart = Annotated[float, Parameter(help="The chance at each step that bonding's random walk starts again.")]
+Raw = Annotated[bool, Parameter(help="Count bridging in pairs of nodes, not as a share of all pairs.")]
+Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
+
+
+@app.command(sort_key=0)
+def grow(
+    *,
+    nodes: int | None = None,
+    steps: int = 5,
+    bonding: float | None = None,
+    core: int = 0,
+    policy: str | None = None,
+    seed: Seed = 0,
+    out: Path | None = None,
+    picture: Path | None = None,
+    history: Path | None = None,
+    graph: Path | None = None,
+    source: Source = None,
+    target: Target = None,
+    weights: Path | None = None,
+    others: str | None = None,
+    episodes: int | None = None,
+    save: Path | None = None,
+    load: Path | None = None,
+    temperature: float | None = None,
+    sequential: bool = False,
+    passing: bool = False,
+    restart: Restart = 0.15,
+    raw: Raw = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Grow a network whose members each make one link a round, for bonding or bridging capital.
+
+    Args:
+        nodes: The size of the starting ring, 100 unless given.
+        steps: The number of rounds.
+        bonding: Everyone's weight on bonding, from 0 (bridgers) to 1 (bonders, the default).
+        core: Give this many random agents the weight 1/700.
+        policy: learned (the default: one shared network), greedy, random, untrained, or dqn (the thesis's).
+        out: Write the final graph, as an edge list (.csv) or as .graphml.
+        picture: Draw every round to this .png, .svg or .pdf file.
+        history: Write each choice with its time, as `network fit` reads them.
+        graph: Start from this edge list or GraphML file instead of a ring.
+        weights: A table with each node's weight on bonding, in the columns node and weight.
+        others: The policy of the agents outside the core, if it is another.
+        episodes: How many games a learner trains for.
+        save: Save the trained policy.
+        load: Play a saved policy instead of training one.
+        temperature: For greedy play, add this much logit noise to the gains.
+        sequential: Agents move one at a time, not all at once.
+        passing: Greedy agents make no link that would cost them capital.
+    """
+    from populace import networks
+
+    _not_both(("--nodes", nodes), ("--graph", graph))
+    _not_both(("--bonding", bonding), ("--weights", weights))
+    _not_both(("--policy", policy), ("--load", load))
+    if temperature is not None and policy != "greedy":
+        raise InputError("--temperature is for --policy greedy.")
+    if save and policy in ("greedy", "random"):
+        raise InputError(f"A {policy} player learns nothing, so there is nothing to save. Leave out --save.")
+    _check_outputs([graph, weights], [out, picture, history, save], picture)
+
+    ring_size, weight = 100 if nodes is None else nodes, 1.0 if bonding is None else bonding
+    game = networks.NetworkGame(
+        networks.read_network(graph, source=source, target=target) if graph else ring_size,
+        steps=steps, bonding=weights or weight, core=core, restart=restart, normalised=not raw,
+        sequential=sequential, passing=passing, seed=seed,
+    )  # fmt: skip
+    player = networks.load_policy(load) if load else networks.Greedy(temperature) if temperature else policy
+    growth = networks.grow(game, player or "learned", others=others, episodes=episodes, seed=seed)
+    if save:
+        growth.player.save(save)
+    for path, write in ((out, growth.write), (history, growth.write_history), (picture, growth.draw)):
+        if path:
+            write(path)
+    show(lambda: growth, as_json)
+
+
+@app.command(sort_key=1)
+def measure(
+    file: Path,
+    /,
+    *,
+    source: Source = None,
+    target: Target = None,
+    core_node: list[str] | None = None,
+    out: Path | None = None,
+    gains: Path | None = None,
+    restart: Restart = 0.15,
+    raw: Raw = False,
+    seed: Seed = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure a graph's structure, and its members' bonding and bridging capital.
+
+    Args:
+        file: An edge list or a GraphML file.
+        core_node: A member of the core; may be repeated. By default the core is the most central k-core.
+        out: Write a table of each node's capitals and community.
+        gains: Write a table of the exact gains of every link between nodes two steps apart.
+    """
+    from populace import networks
+
+    _check_outputs([file], [out, gains])
+    network = networks.read_network(file, source=source, target=target)
+    if gains:
+        networks.link_gains(network, restart=restart, normalised=not raw).write(gains)
+    measures = networks.measure(network, core=core_node, restart=restart, normalised=not raw, seed=seed)
+    if out:
+        measures.write(out)
+    show(lambda: measures, as_json)
+
+
+@app.command(sort_key=2)
+def fit(
+    file: Path,
+    /,
+    *,
+    source: Source = None,
+    target: Target = None,
+    time: str | None = None,
+    time_format: str | None = None,
+    restart: Restart = 0.15,
+    raw: Raw = False,
+    seed: Seed = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Infer from time-stamped links how much people weigh bonding against bridging.
+
+    Args:
+        file: A table of source, target and time, where the source chose the link.
+        time: The column of times, if its name does not say so.
+        time_format: How dates are spelled, such as %d/%m/%Y, where that is ambiguous.
+    """
+    from populace import networks
+
+    columns = {"source": source, "target": target, "time": time, "time_format": time_format}
+    show(lambda: networks.fit(file, **columns, restart=restart, normalised=not raw, seed=seed), as_json)
+
+
+def _not_both(one: tuple[str, object], other: tuple[str, object]) -> None:
+    if one[1] is not None and other[1] is not None:
+        raise InputError(f"Give {one[0]} or {other[0]}, not both.")
+
+
+def _check_outputs(inputs: list[Path | None], outputs: list[Path | None], picture: Path | None = None) -> None:
+    """Refuse, before any work, outputs that could not be written or would take another file's place."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{str(path)!r} is already an input or another output. Choose another name.")
+        if not path.resolve().parent.is_dir():
+            raise InputError(f"There is no folder {str(path.parent)!r} to write {path.name!r} in. Create it first.")
+        taken.add(path.resolve())
+    if picture:
+        from populace.networks.pictures import check_picture_name
+
+        check_picture_name(picture)

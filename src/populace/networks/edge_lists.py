@@ -1,0 +1,156 @@
+"""Tables of links: which columns are the ends, whether there is a header, and the order of their times."""
+
+import os
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from populace.errors import DataError, listing
+from populace.networks.reading import whole_numbers
+from populace.tables.cells import as_numbers
+from populace.tables.dates import read_dates
+from populace.tables.reading import find_column, read_table, scan_table
+from populace.tables.scan import Scan, column_names, folded, matching_columns
+
+_ENDS = (
+    ("source", "target"), ("from", "to"), ("src", "dst"), ("source", "destination"), ("sender", "receiver"),
+    ("sender", "recipient"), ("ego", "alter"), ("node1", "node2"), ("from node id", "to node id"),
+)  # fmt: skip
+_TIMES = ("time", "timestamp", "date", "datetime", "round", "period", "year")
+_NOT_ENDS = re.compile(rf"column1|unnamed.*|(edge|link|row)?(id|index)|weight|{'|'.join(_TIMES)}")
+
+
+class Links(NamedTuple):
+    """An edge list, row by row. `times` ranks each row's time, and is empty unless times were asked for."""
+
+    names: Sequence[Hashable]
+    pairs: np.ndarray
+    times: np.ndarray
+    notes: tuple[str, ...]
+
+
+def read_links(
+    table: Any,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    timed: bool = False,
+    time: str | None = None,
+    time_format: str | None = None,
+) -> Links:
+    """Read a file, a data frame, or a sequence of (source, target) or (source, target, time) rows."""
+    if (source is None) != (target is None):
+        raise DataError("Name both columns of the links' ends (source and target), or neither.")
+    table = _as_table(table)
+    wanted = [source, target] if source and target else [name for pair in _ENDS for name in pair]
+    scan = scan_table(table, wanted=wanted)
+    frame, notes = read_table(table, text=scan.columns), scan.notes
+    if frame.width == 1 and scan.separator:
+        frame = _split_at_spaces(frame)
+    named = (source, target) if source and target else _known_ends(frame.columns)
+    if named is None:
+        frame, named, note = _guess_ends(frame, scan)
+        notes += (note,)
+    ends = [find_column(frame.columns, name) for name in named]
+    columns = [*ends, _time_column(frame, time)] if timed else ends
+    for column in columns:
+        if frame[column].has_nulls():
+            row = frame.filter(pl.col(column).is_null()).row(0)
+            raise DataError(f"{scan.name} has a link with no {column!r}, in the row {row}. Fill it in or remove it.")
+
+    texts = pl.concat([frame[end].alias("name") for end in ends]).unique().to_list()
+    ordered = sorted(zip(whole_numbers(texts), texts, strict=True))
+    codes = frame.select(pl.col(ends).cast(pl.Enum([text for _, text in ordered])).to_physical())
+    pairs = np.column_stack([codes[end].to_numpy() for end in ends]).astype(np.int64)
+    times = _time_ranks(frame[columns[2]], scan, time_format) if timed else np.empty(0)
+    return Links([name for name, _ in ordered], pairs, times, notes)
+
+
+def read_weight_table(table: Any) -> dict[str, float]:
+    frame = read_table(table, text=["node"])
+    nodes, weights = (frame[find_column(frame.columns, name)] for name in ("node", "weight"))
+    if nodes.is_duplicated().any():
+        raise DataError(f"Node {nodes.filter(nodes.is_duplicated())[0]!r} has more than one weight. Keep one row.")
+    numbers = weights.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        raise DataError(f"The weight of node {nodes.filter(numbers.is_null())[0]!r} is not a number. Give 0 to 1.")
+    return dict(zip(nodes, numbers, strict=True))
+
+
+def _as_table(table: Any) -> Any:
+    if not isinstance(table, list | tuple | set | np.ndarray):
+        return table
+    rows = list(table)
+    if rows and all(isinstance(row, str | os.PathLike) for row in rows):
+        return rows
+    if not rows or not all(isinstance(row, list | tuple | np.ndarray) and len(row) in (2, 3) for row in rows):
+        raise DataError("Give links as rows of (source, target) or (source, target, time), and not as a matrix.")
+    columns = zip(("source", "target", "time"), zip(*rows, strict=False), strict=False)
+    return {name: [str(cell) for cell in cells] for name, cells in columns}
+
+
+def _split_at_spaces(frame: pl.DataFrame) -> pl.DataFrame:
+    """The lists of NetworkX, igraph, SNAP and KONECT have spaces between cells, and comments after # or %."""
+    lines = pl.concat([pl.Series("line", frame.columns), frame.to_series().alias("line")])
+    cells = lines.filter(~lines.str.contains("^[#%]")).str.replace(r"\s*(\{.*\}|#.*)$", "").str.extract_all(r"\S+")
+    if len(cells) < 2:
+        return frame
+    for odd in cells.filter(cells.list.len() != len(cells[0])).head(1):
+        raise DataError(
+            f"The line {' '.join(odd)!r} has {len(odd)} cells, but the first has {len(cells[0])}. "
+            "Give one link a line, and put commas between cells if names hold spaces."
+        )
+    return pl.DataFrame(
+        {name: cells[1:].list.get(place) for place, name in enumerate(column_names(cells[0].to_list()))}
+    )
+
+
+def _known_ends(columns: list[str]) -> tuple[str, str] | None:
+    return next((pair for pair in _ENDS if all(matching_columns(columns, name) for name in pair)), None)
+
+
+def _guess_ends(frame: pl.DataFrame, scan: Scan) -> tuple[pl.DataFrame, tuple[str, str], str]:
+    """The first two columns that may be ends. The top row is a link if its cells are numbers or name other nodes."""
+    ends = [column for column in frame.columns if not _NOT_ENDS.fullmatch(folded(column))][:2]
+    advice = "Head them 'source' and 'target', or name them with --source and --target."
+    if len(ends) < 2:
+        raise DataError(f"{scan.name} has the columns {listing(frame.columns)}, but links need two ends. {advice}")
+    first, second = (set(frame[end]) for end in ends)
+    if frame.width >= max(frame.height, 4) and first | second <= {"0", "1", "0.0", "1.0", *frame.columns}:
+        raise DataError(
+            f"{scan.name} looks like an adjacency matrix. Give one link a row, under 'source' and 'target'."
+        )
+    top = [column.removesuffix(" (again)") for column in ends]
+    if scan.first_line and (all(map(str.isdecimal, top)) or set(top) & (first | second)):
+        row = pl.DataFrame({column: [column.replace(" (again)", "")] for column in frame.columns})
+        frame = pl.concat([row, frame]).rename(dict(zip(frame.columns, ("source", "target", "time"), strict=False)))
+        return frame, ("source", "target"), "The file has no header, so its first row is a link."
+    if frame.width > 2 and not first & second:
+        raise DataError(f"Cannot tell which of {listing(frame.columns)} in {scan.name} are the links' ends. {advice}")
+    return frame, (ends[0], ends[1]), f"The links' ends are read from the columns {ends[0]!r} and {ends[1]!r}."
+
+
+def _time_column(frame: pl.DataFrame, time: str | None) -> str:
+    name = time or next((name for name in _TIMES if matching_columns(frame.columns, name)), None)
+    if name is None:
+        raise DataError(f"None of {listing(frame.columns)} is a column of times. Name it with --time.")
+    return find_column(frame.columns, name)
+
+
+def _time_ranks(cells: pl.Series, scan: Scan, time_format: str | None) -> np.ndarray:
+    numbers = None if time_format else as_numbers(cells, scan)
+    if numbers is not None and not numbers.has_nulls():
+        return numbers.rank("dense").to_numpy()
+    texts = cells.unique(maintain_order=True)
+    dates = read_dates(texts.to_list(), f"column {cells.name!r}", time_format)
+    if dates is None:
+        shapes = texts.str.replace_all(r"\d+", "0")
+        odd = texts.filter(shapes != shapes.mode()[0])
+        raise DataError(
+            f"Cannot put {listing(odd if len(odd) else texts, most=3)} in column {cells.name!r} in order of time. "
+            "Give all numbers or all dates, such as 2020-03-31 14:00, or else give --time-format."
+        )
+    return cells.replace_strict(texts, pl.Series(dates.starts).rank("dense")).to_numpy()

@@ -1,0 +1,90 @@
+import igraph
+import networkx as nx
+import pandas as pd
+import pytest
+
+from populace import DataError
+from populace.networks import NetworkGame, read_network
+
+NAMED = [("ann", "bob"), ("bob", "cy"), ("cy", "ann"), ("cy", "dee")]
+
+
+def links(network):
+    return {frozenset(network.names[node] for node in link) for link in network.edges}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "source,target\nann,bob\nbob,cy\ncy,ann\ncy,dee\n",
+        "Weight;To;From\n1;ann;bob\n2;bob;cy\n1;cy;ann\n1;cy;dee\n",
+        "ann,bob\nbob,cy\ncy,ann\ncy,dee\n",
+        "ann bob\nbob cy\ncy  ann\ncy dee\n",
+        "# friends\n% of 2020\nann bob {}\nbob cy {'weight': 2}\ncy ann {}\ncy dee {}\n",
+        "# Directed graph\n# FromNodeId\tToNodeId\nann\tbob\nbob\tcy\ncy\tann\ncy\tdee\n",
+        "id,person,friend\n1,ann,bob\n2,bob,cy\n3,cy,ann\n4,cy,dee\n",
+        ",person,friend\n1,ann,bob\n2,bob,cy\n3,cy,ann\n4,cy,dee\n",
+    ],
+)
+def test_edge_lists_as_people_write_them(text, tmp_path):
+    (tmp_path / "links.txt").write_text(text)
+    assert links(read_network(tmp_path / "links.txt")) == set(map(frozenset, NAMED))
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [NAMED, nx.Graph(NAMED), nx.MultiDiGraph(NAMED * 2), igraph.Graph.TupleList(NAMED), pd.DataFrame(NAMED)],
+)
+def test_graph_objects(graph):
+    assert links(read_network(graph)) == set(map(frozenset, NAMED))
+
+
+def test_graphml_from_networkx_and_igraph(tmp_path):
+    nx.write_graphml(nx.Graph(NAMED), tmp_path / "a.graphml")
+    igraph.Graph.TupleList(NAMED).write_graphml(str(tmp_path / "b.graphml"))
+    assert links(read_network(tmp_path / "a.graphml")) == links(read_network(tmp_path / "b.graphml"))
+    assert links(read_network(tmp_path / "a.graphml")) == set(map(frozenset, NAMED))
+
+
+def test_nodes_named_from_zero_keep_their_numbers(tmp_path):
+    pairs = [(10, 0), *((node, node + 1) for node in range(9, -1, -1))]
+    nx.write_edgelist(nx.Graph(pairs), tmp_path / "links.edges")
+    for graph in (tmp_path / "links.edges", nx.Graph(pairs)):
+        assert read_network(graph).edges.tolist() == sorted(map(sorted, pairs))
+
+
+def test_names_stay_as_typed(tmp_path):
+    (tmp_path / "links.csv").write_text("source,target\n007,7\n7,NA\n")
+    assert read_network(tmp_path / "links.csv").names == ["007", "7", "NA"]
+
+
+def test_self_links_and_repeats_are_dropped_and_named():
+    network = read_network([*NAMED, ("bob", "ann"), ("dee", "dee")])
+    assert len(network.edges) == 4
+    assert "Self-links dropped: 1 (the first at node 'dee')" in repr(network)
+    assert "counted once: 1" in repr(network)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("links.csv", "source,target\nann,bob\ncy,\n", "no 'target'"),
+        ("links.csv", "source,target\nann,ann\n", "no link between two different"),
+        ("links.csv", "name\nann\nbob\n", "two ends"),
+        ("links.csv", "kind,person,friend\nmail,ann,bob\n", "Cannot tell"),
+        ("links.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
+        ("links.txt", "ann bob\nbob van cy\n", "3 cells"),
+        ("links.graphml", "<graphml><graph>", "not readable GraphML"),
+    ],
+)
+def test_bad_files_name_the_cause(name, text, message, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(DataError, match=message):
+        read_network(tmp_path / name)
+
+
+def test_weights_follow_names(tmp_path):
+    (tmp_path / "weights.csv").write_text("node,weight\ndee,0\ncy,0.25\nbob,0.5\nann,1\n")
+    mapping = {"dee": 0, "cy": 0.25, "bob": 0.5, "ann": 1}
+    for weights in (tmp_path / "weights.csv", mapping, pd.Series(mapping)):
+        assert NetworkGame(NAMED, bonding=weights).weights.tolist() == [1, 0.5, 0.25, 0]
