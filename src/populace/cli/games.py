@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from populace.cli.output import JsonFlag, show
+from populace.cli.reporting import ReportFlag, reporting
 
 if TYPE_CHECKING:
     from populace.games.game import Game
@@ -37,6 +38,7 @@ def solve(
     tolerance: float = 1e-8,
     max_steps: int | None = None,
     rate: float | None = None,
+    report: ReportFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find a game's equilibrium or social optimum.
@@ -52,13 +54,13 @@ def solve(
     """
     from populace.solvers import solving
 
-    def compute() -> "Result":
+    def compute() -> "solving.Solution":
         return solving.solve(
             _load(game, settings), temperature=temperature, social=social, method=method, tolerance=tolerance,
             max_steps=max_steps, rate=rate,
         )  # fmt: skip
 
-    show(compute, as_json)
+    show(reporting(compute, report), as_json)
 
 
 def simulate(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from populace.games.game import Game
+from populace.report import Reportable
 from populace.runtime.display import Block, Result, Table, plain
 from populace.solvers.loop import Candidate
 
@@ -79,7 +80,7 @@ class Evaluation(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Solution(Evaluation):
+class Solution(Evaluation, Reportable):
     """An equilibrium or a social optimum.
 
     Attributes:
@@ -90,6 +91,8 @@ class Solution(Evaluation):
         steps: Sweeps and Newton steps, over all the methods that were tried.
         history: The exploitability (for a social optimum, the planner's) of each policy that was judged on the way.
     """
+
+    report_kind = "solve"
 
     converged: bool
     residual: float

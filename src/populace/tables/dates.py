@@ -1,7 +1,7 @@
 """Dates, months and quarters in the spellings that people use."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from datetime import datetime, time
 from typing import NamedTuple
 
@@ -27,8 +27,13 @@ _YEAR_LAST = re.compile(r"^(?:([qhs]) (\d)|(\d) ([qh])) (\d+)$")
 _PACKED = re.compile(r"((?:18|19|20|21)\d\d)(0[1-9]|1[0-2])(\d\d)?")
 
 
-def read_dates(texts: Sequence[str], column: str, time_format: str | None = None) -> Dates | None:
-    """`texts` as dates in one spelling, or None. If two spellings fit and disagree, that is an error."""
+def read_dates(
+    texts: Sequence[str], column: str, time_format: str | None = None, *, expected: Set[datetime] = frozenset()
+) -> Dates | None:
+    """`texts` as dates in one spelling, or None.
+
+    If two spellings fit and disagree, that is an error, unless one gives more of the `expected` dates.
+    """
     if time_format is not None:
         return _in_format(texts, column, time_format)
     if all(re.match(r"\d{4}-(\d\d-\d\d|W\d\d)", text) for text in texts) and (starts := _each(_iso, texts)):
@@ -43,6 +48,8 @@ def read_dates(texts: Sequence[str], column: str, time_format: str | None = None
         if days := _each(lambda text, style=style: datetime.strptime(text, style), words):
             starts = _each(lambda pair: datetime.combine(pair[0], _clock(pair[1])), list(zip(days, texts, strict=True)))
             readings[tuple(starts)] = months
+    most = max((len(expected & set(starts)) for starts in readings), default=0)
+    readings = {starts: months for starts, months in readings.items() if len(expected & set(starts)) == most}
     if len(readings) > 1:
         text, one, other = next(row for row in zip(texts, *readings, strict=False) if row[1] != row[2])[:3]
         raise DataError(

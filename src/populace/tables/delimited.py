@@ -16,7 +16,7 @@ import polars as pl
 from populace.errors import DataError
 from populace.tables.scan import Scan, column_names, explaining, header_row
 
-LOADED_BYTES = 32 * 2**20
+LOADED_BYTES = 64 * 2**20
 """A file up to this size is parsed once and kept. A larger one is streamed each time it is needed."""
 
 _SEPARATORS = "\t;,|"

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -96,7 +96,7 @@ def time_keys(texts: Sequence[str], times: Sequence[Label], column: str) -> tupl
     Where one side is coarser, such as years against months, a key is the coarser period.
     """
     own = _dated([str(time) for time in times], "the panel's times")
-    given = _dated(texts, column) if own and texts else None
+    given = _dated(texts, column, set(own.starts)) if own and texts else None
     if not own or not given:
         return match_labels(texts, times), list(range(len(times)))
     line = _calendar(own)
@@ -119,12 +119,12 @@ def find_time(times: Sequence[Label], period: Label) -> int:
     return keys.index(key)
 
 
-def _dated(texts: Sequence[str], column: str) -> Dates | None:
+def _dated(texts: Sequence[str], column: str, expected: Set[datetime] = frozenset()) -> Dates | None:
     if all(re.fullmatch(r"[12]\d{3}(\.0+)?", text) for text in texts):
         return Dates([datetime(int(text[:4]), 1, 1) for text in texts], 12)
     if _year_spans(texts) or any(re.fullmatch(r"\d+[.,]\d+", text) for text in texts):
         return None
-    return read_dates(texts, column)
+    return read_dates(texts, column, expected=expected)
 
 
 def _month(moment: datetime) -> int:
