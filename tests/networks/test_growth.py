@@ -77,6 +77,7 @@ def test_batches_cover_every_move(monkeypatch):
     ("settings", "message"),
     [
         ({"graph": 2}, "at least 3"),
+        ({"graph": 10**9}, "limit is 50,000"),
         ({"steps": -1}, "steps"),
         ({"bonding": 1.5}, "between 0"),
         ({"bonding": float("nan")}, "between 0"),

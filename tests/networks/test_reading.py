@@ -1,5 +1,6 @@
 import igraph
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -49,13 +50,14 @@ def test_graphml_from_networkx_and_igraph(tmp_path):
 def test_nodes_named_from_zero_keep_their_numbers(tmp_path):
     pairs = [(10, 0), *((node, node + 1) for node in range(9, -1, -1))]
     nx.write_edgelist(nx.Graph(pairs), tmp_path / "links.edges")
-    for graph in (tmp_path / "links.edges", nx.Graph(pairs)):
+    np.savetxt(tmp_path / "links.txt", pairs)
+    for graph in (tmp_path / "links.edges", tmp_path / "links.txt", nx.Graph(pairs)):
         assert read_network(graph).edges.tolist() == sorted(map(sorted, pairs))
 
 
 def test_names_stay_as_typed(tmp_path):
-    (tmp_path / "links.csv").write_text("source,target\n007,7\n7,NA\n")
-    assert read_network(tmp_path / "links.csv").names == ["007", "7", "NA"]
+    (tmp_path / "links.csv").write_text("source,target\n007,7\n7,NA\n7,a b\n007,a\u00a0b\n", "utf-8")
+    assert read_network(tmp_path / "links.csv").names == ["007", "7", "NA", "a b"]
 
 
 def test_self_links_and_repeats_are_dropped_and_named():
@@ -70,6 +72,7 @@ def test_self_links_and_repeats_are_dropped_and_named():
     [
         ("links.csv", "source,target\nann,bob\ncy,\n", "no 'target'"),
         ("links.csv", "source,target\nann,ann\n", "no link between two different"),
+        ("links.csv", "source,target\n1,2\n2,NA\n", "'NA' among numbered nodes"),
         ("links.csv", "name\nann\nbob\n", "two ends"),
         ("links.csv", "kind,person,friend\nmail,ann,bob\n", "Cannot tell"),
         ("links.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),

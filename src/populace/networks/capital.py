@@ -93,4 +93,4 @@ def link_gains(
 
 
 def plain_names(network: Network) -> list[int | str]:
-    return [name if isinstance(name, int) else str(name) for name in network.names]
+    return [int(name) if isinstance(name, int | np.integer) else str(name) for name in network.names]

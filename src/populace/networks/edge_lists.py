@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from populace.errors import DataError, listing
-from populace.networks.reading import whole_numbers
-from populace.tables.cells import as_numbers
+from populace.networks.reading import tidy_names, whole_number
+from populace.tables.cells import MISSING, as_numbers
 from populace.tables.dates import read_dates
 from populace.tables.reading import find_column, read_table, scan_table
 from populace.tables.scan import Scan, column_names, folded, matching_columns
@@ -61,23 +61,34 @@ def read_links(
             row = frame.filter(pl.col(column).is_null()).row(0)
             raise DataError(f"{scan.name} has a link with no {column!r}, in the row {row}. Fill it in or remove it.")
 
-    texts = pl.concat([frame[end].alias("name") for end in ends]).unique().to_list()
-    ordered = sorted(zip(whole_numbers(texts), texts, strict=True))
-    codes = frame.select(pl.col(ends).cast(pl.Enum([text for _, text in ordered])).to_physical())
-    pairs = np.column_stack([codes[end].to_numpy() for end in ends]).astype(np.int64)
+    names, numbers = _numbered(pl.concat([frame[end].alias("name") for end in ends]), scan)
     times = _time_ranks(frame[columns[2]], scan, time_format) if timed else np.empty(0)
-    return Links([name for name, _ in ordered], pairs, times, notes)
+    return Links(names, numbers.reshape(2, -1).T, times, notes)
 
 
-def read_weight_table(table: Any) -> dict[str, float]:
+def read_weight_table(table: Any) -> dict[int | str, float]:
     frame = read_table(table, text=["node"])
     nodes, weights = (frame[find_column(frame.columns, name)] for name in ("node", "weight"))
+    nodes = pl.Series(tidy_names(nodes.fill_null("").to_list()))
     if nodes.is_duplicated().any():
         raise DataError(f"Node {nodes.filter(nodes.is_duplicated())[0]!r} has more than one weight. Keep one row.")
     numbers = weights.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         raise DataError(f"The weight of node {nodes.filter(numbers.is_null())[0]!r} is not a number. Give 0 to 1.")
     return dict(zip(nodes, numbers, strict=True))
+
+
+def _numbered(cells: pl.Series, scan: Scan) -> tuple[list[int | str], np.ndarray]:
+    """The sorted names in `cells`, and each cell's place among them."""
+    texts = cells.unique().to_list()
+    words = [text for text in texts if whole_number(text) is None]
+    if 0 < len(words) < len(texts) and all(word.lower() in MISSING for word in words):
+        raise DataError(
+            f"{scan.name} has {words[0]!r} among numbered nodes. Fill in or remove the links that lack an end."
+        )
+    tidy = tidy_names(texts)
+    place = {name: number for number, name in enumerate(sorted(set(tidy)))}
+    return list(place), cells.replace_strict(texts, [place[name] for name in tidy], return_dtype=pl.Int64).to_numpy()
 
 
 def _as_table(table: Any) -> Any:
@@ -124,7 +135,7 @@ def _guess_ends(frame: pl.DataFrame, scan: Scan) -> tuple[pl.DataFrame, tuple[st
             f"{scan.name} looks like an adjacency matrix. Give one link a row, under 'source' and 'target'."
         )
     top = [column.removesuffix(" (again)") for column in ends]
-    if scan.first_line and (all(map(str.isdecimal, top)) or set(top) & (first | second)):
+    if scan.first_line and (isinstance(tidy_names(top)[0], int) or set(top) & (first | second)):
         row = pl.DataFrame({column: [column.replace(" (again)", "")] for column in frame.columns})
         frame = pl.concat([row, frame]).rename(dict(zip(frame.columns, ("source", "target", "time"), strict=False)))
         return frame, ("source", "target"), "The file has no header, so its first row is a link."

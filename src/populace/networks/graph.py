@@ -15,6 +15,8 @@ from populace.errors import InputError, suggestion
 if TYPE_CHECKING:
     import igraph
 
+MOST_NODES = 50_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
@@ -94,8 +96,17 @@ class Network:
 def ring(nodes: int) -> Network:
     """The thesis's starting graph: each node is linked to one neighbour on either side."""
     check_count("nodes", nodes, least=3)
+    check_size(nodes)
     around = np.arange(nodes)
     return Network.from_pairs(range(nodes), np.column_stack([around, np.roll(around, -1)]))
+
+
+def check_size(nodes: int) -> None:
+    if nodes > MOST_NODES:
+        raise InputError(
+            f"The graph has {nodes:,} nodes, and the limit is {MOST_NODES:,}: exact capitals take time in proportion "
+            "to nodes times links. Take a part of it."
+        )
 
 
 def check_count(name: str, value: object, *, least: int = 0) -> None:

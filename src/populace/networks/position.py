@@ -102,5 +102,5 @@ def check_size_for_gains(size: int) -> None:
     if size > MOST_NODES_FOR_GAINS:
         raise InputError(
             f"Exact gains need tables over all pairs of nodes, which limits them to {MOST_NODES_FOR_GAINS:,} nodes; "
-            f"this graph has {size:,}. Take a part of it. Measures, and learned or random play, have no limit."
+            f"this graph has {size:,}. Take a part of it. Measures, and learned or random play, go further."
         )

@@ -1,15 +1,18 @@
 """Users' graphs: edge lists, GraphML, NetworkX and igraph objects, and weights for their nodes."""
 
 import os
+import re
+import unicodedata
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from populace.errors import DataError, GameError, listing
-from populace.networks.graph import Network
+from populace.networks.graph import Network, check_size
 
 GraphSource = Any
 """A `Network`, a NetworkX or igraph graph, pairs of names, a GraphML file, or an edge list as a file or a frame."""
@@ -69,10 +72,19 @@ def read_weights(weights: Any, network: Network) -> np.ndarray:
     return values
 
 
-def whole_numbers(names: Sequence[str]) -> list[int] | list[str]:
-    """Names as integers if all of them are plainly so: `007` stays text."""
-    plain = all(name.removeprefix("-").isdecimal() and len(name) < 20 and str(int(name)) == name for name in names)
-    return [int(name) for name in names] if plain else list(names)
+def tidy_names(texts: Sequence[str]) -> list[int] | list[str]:
+    """Names from a file: integers if all are whole numbers, or else text with one kind of space."""
+    numbers = [number for text in texts if (number := whole_number(text)) is not None]
+    return numbers if len(numbers) == len(texts) else [" ".join(text.split()) for text in texts]
+
+
+def whole_number(text: str) -> int | None:
+    """7 for `7`, `7.0` and `7e+00`, as NumPy and R may write it; None for `007`, which is a code."""
+    text = unicodedata.normalize("NFKC", text)
+    if not re.fullmatch(r"-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?([eE]\+[0-9]{1,2})?", text):
+        return None
+    number = Decimal(text)
+    return int(number) if number == int(number) else None
 
 
 def _read_graphml(path: str | os.PathLike[str]) -> Any:
@@ -90,13 +102,14 @@ def _read_graphml(path: str | os.PathLike[str]) -> Any:
     if graph.vcount():
         distinct = len(set(names) - {""}) == graph.vcount()
         ids = [name.replace("&#38;", "&") for name in graph.vs["id"]]  # igraph leaves this one entity in ids.
-        graph.vs["name"] = whole_numbers([str(name) for name in names] if distinct else ids)
+        graph.vs["name"] = tidy_names([str(name) for name in names] if distinct else ids)
     return graph
 
 
 def _simplified(
     names: Sequence[Hashable], pairs: np.ndarray, *, directed: bool = False, notes: tuple[str, ...] = ()
 ) -> Network:
+    check_size(len(names))
     if len(set(names)) < len(names):
         raise DataError("Several nodes have the same name. Give each its own, or remove the names.")
     pairs = pairs.astype(np.int64).reshape(-1, 2)
