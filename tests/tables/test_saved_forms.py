@@ -147,6 +147,16 @@ def test_wide(tmp_path, names):
     assert unnamed[0].present.equals(panel.present)
 
 
+def test_a_wide_sheet_with_dates_for_names_and_codes_among_numbers(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, [date(2020, 1, 1), date(2020, 2, 1)], book.add_format({"num_format": "mmm-yy"}))
+        sheet.write_row(1, 0, [1, "01"])
+        sheet.write_row(2, 0, [2, 1])
+    panel = read_panel(tmp_path / "a.xlsx", periods="2020-01-01:2020-02-01")
+    assert (panel.states, panel.periods_per_year, panel.sample_size) == (("01", "1", "2"), 12, 2)
+
+
 def test_dates_stored_as_dates(tmp_path):
     days = [date(2019, 11, 1), date(2019, 12, 1), date(2020, 1, 1), date(2020, 2, 1)]
     dated = MOVES.with_columns(time=pl.Series(days * 150))

@@ -119,8 +119,9 @@ def _story(result: Solved) -> str:
     flow, choices = _masses(result)
     states = [f"{result['states'][state]!r} ({percent(flow[-1, state])})" for state in np.argsort(-flow[-1])[:3]]
     usual = choices.sum(axis=0) / choices.sum()
+    when = "In the long run" if result["horizon"] is None else "At the end"
     return (
-        f"{'In the long run' if result['horizon'] is None else 'At the end'}, the fullest states are {', '.join(states)}. "
+        f"{when}, the fullest states are {', '.join(states)}. "
         f"The most common action is {result['actions'][usual.argmax()]!r}, in {percent(usual.max())} of choices."
     )
 

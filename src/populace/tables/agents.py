@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from populace.tables.cells import text_of
+from populace.tables.cells import text_of, whole_if_possible
 from populace.tables.panel import BLOCKS
 from populace.tables.scan import Scan
 
@@ -12,12 +12,9 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def agent_keys(ids: pl.Series, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
     """Each agent's key (a whole number's own bits, else a hash of its text), and whether one is given."""
+    ids = whole_if_possible(ids)
     if ids.dtype.is_integer():
         return ids.fill_null(0).to_numpy().astype(np.int64, copy=False).view(np.uint64), ids.is_not_null().to_numpy()
-    if ids.dtype.is_float():
-        ids = ids.fill_nan(None)
-        if (whole := ids.cast(pl.Int64, strict=False)).eq_missing(ids).all():
-            return agent_keys(whole, scan)
     text = ids.cast(pl.String)
     # Tidying text costs more than all the rest, so see first whether it has stray spaces, accents or apostrophes.
     if (text.str.strip_chars(" \t\r\n'").str.len_chars() != text.str.len_bytes()).any():

@@ -18,6 +18,15 @@ def text_of(cells: pl.Expr, scan: Scan) -> pl.Expr:
     return pl.when(text != "").then(text)
 
 
+def whole_if_possible(cells: pl.Series) -> pl.Series:
+    """Floats as integers, if all are whole or missing. NaN counts as missing."""
+    if not cells.dtype.is_float():
+        return cells
+    cells = cells.fill_nan(None)
+    whole = cells.cast(pl.Int64, strict=False)
+    return whole if whole.eq_missing(cells).all() else cells
+
+
 def is_missing(cells: pl.Expr) -> pl.Expr:
     """Whether text stands for a missing number."""
     return cells.is_null() | cells.str.strip_chars().str.to_lowercase().is_in(MISSING)

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from populace.errors import DataError
+from populace.tables.cells import whole_if_possible
 from populace.tables.scan import Scan, column_names, folded, header_row
 
 # Stata stores these as a number of periods since 1960: the periods in a year, and how we spell one.
@@ -16,7 +17,8 @@ _STATA_PERIODS = {"%tm": (12, "{}-{}"), "%tq": (4, "{}Q{}"), "%th": (2, "{}H{}")
 def scan_typed(frame: pl.LazyFrame, name: str) -> Scan:
     """A Polars frame, with tidy names."""
     header = frame.collect_schema().names()
-    return Scan(frame.rename(dict(zip(header, column_names(header), strict=True))), name)
+    tidy = column_names(header)
+    return Scan(frame if tidy == header else frame.rename(dict(zip(header, tidy, strict=True))), name)
 
 
 def scan_excel(path: Path, name: str, wanted: Sequence[str]) -> Scan:
@@ -42,7 +44,9 @@ def scan_excel(path: Path, name: str, wanted: Sequence[str]) -> Scan:
     columns = column_names(header)
     if frame.width != len(columns):
         frame = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-    return Scan(frame.rename(dict(zip(frame.columns, columns, strict=True))).lazy(), name, at + 2, notes=tuple(notes))
+    # A workbook stores every number as a float, but a code such as 1 should not become 1.0.
+    cells = [whole_if_possible(cells).alias(column) for cells, column in zip(frame, columns, strict=True)]
+    return Scan(pl.LazyFrame(cells), name, at + 2, notes=tuple(notes))
 
 
 def _sheet_header(book: Any, sheet: str, wanted: Sequence[str]) -> tuple[int, Sequence[str]] | None:
@@ -88,6 +92,6 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.dt.tz_localize(None).to_numpy("datetime64[us]"))
     if column.dtype.kind in "biuf" and (column.dtype.kind == "f" or not column.hasnans):
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    codes, levels = column.factorize()
+    codes, levels = (column.astype("string") if column.dtype == object else column).factorize()
     values = [level if isinstance(level, int | float) else str(level) for level in levels.tolist()]
     return pl.Series(name, [*values, None], strict=False).gather(codes % (len(values) + 1))

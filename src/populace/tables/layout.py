@@ -20,6 +20,7 @@ from populace.tables.roles import ROLES, Names, Roles, check_roles, find_roles, 
 from populace.tables.scan import Scan, explaining, find_column, matching_columns
 
 BATCH_ROWS = 2**18
+MAX_JOBS = 64
 
 Outcome = TypeVar("Outcome")
 
@@ -51,8 +52,10 @@ class Layout:
         return " / ".join(self.roles[role]).replace("\0", "")
 
     def parts(self) -> list["Layout"]:
-        """One layout for each file."""
-        return [replace(self, scan=part) for part in self.scan.parts] or [self]
+        """The files, shared out as jobs for a cluster."""
+        shares = [self.scan.parts[job::MAX_JOBS] for job in range(min(MAX_JOBS, len(self.scan.parts)))]
+        scans = [replace(self.scan, frame=pl.concat(part.frame for part in share), parts=share) for share in shares]
+        return [replace(self, scan=scan) for scan in scans] or [self]
 
     def stream(
         self, function: Callable[[pl.DataFrame, int], Outcome], roles: Sequence[str], others: Sequence[str] = ()
@@ -61,9 +64,8 @@ class Layout:
         wanted = [column for role in roles for column in self.roles.get(role, ())]
         wanted = list(dict.fromkeys([*wanted, *others, *self.names.values()]))
         stored = [column for column in wanted if column in self.scan.columns]
-        frame = self.scan.frame.select(pl.selectors.by_name(*stored, *self.periods))
         with explaining(self.scan.name):
-            batches = frame.collect_batches(chunk_size=max(1, BATCH_ROWS // max(1, len(self.periods))))
+            batches = self.scan.batches([*stored, *self.periods], max(1, BATCH_ROWS // max(1, len(self.periods))))
             yield from thread_map(lambda batch: function(*self._prepare(batch, stored)), batches)
 
     def _prepare(self, rows: pl.DataFrame, stored: list[str]) -> tuple[pl.DataFrame, int]:

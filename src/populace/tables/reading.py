@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from populace.errors import DataError, listing, suggestion
 from populace.tables import formats
-from populace.tables.cells import as_numbers, text_of
+from populace.tables.cells import as_numbers, text_of, whole_if_possible
 from populace.tables.delimited import scan_delimited
 from populace.tables.scan import Scan, explaining, find_column, folded, matching_columns
 
@@ -62,8 +63,9 @@ def scan_table(source: Source, *, wanted: Sequence[str] = ()) -> Scan:
     patterns = source if isinstance(source, list | tuple) else [source]
     if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         raise DataError(f"Cannot read a table from a {type(source).__name__}. Give a path or a data frame.")
-    paths = {path.resolve(): path for pattern in patterns for path in _paths(Path(pattern).expanduser())}
-    scans = [_scan_file(path, wanted) for path in paths.values()]
+    patterns = [Path(pattern).expanduser() for pattern in patterns]
+    paths = {path.resolve(): (path, pattern) for pattern in patterns for path in _paths(pattern)}
+    scans = [_with_partitions(_scan_file(path, wanted), path, pattern) for path, pattern in paths.values()]
     return scans[0] if len(scans) == 1 else _joined(scans, listing(map(str, patterns), most=2))
 
 
@@ -91,13 +93,23 @@ def _scan_file(path: Path, wanted: Sequence[str]) -> Scan:
             with path.open("rb") as file:
                 signature = file.read(4)
         if signature == b"PAR1" or path.suffix.lower() in (".parquet", ".pq"):
-            frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning="=" in str(path.parent))
-            return formats.scan_typed(frame, name)
+            return formats.scan_typed(pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False), name)
         if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             return formats.scan_excel(path, name, wanted)
         if path.suffix.lower() == ".dta":
             return formats.scan_stata(path, name)
         return scan_delimited(path, name, wanted)
+
+
+def _with_partitions(scan: Scan, path: Path, pattern: Path) -> Scan:
+    """Folders such as `year=2020` are columns, unless `pattern` spells them out."""
+    pairs = dict(folder.split("=", 1) for folder in path.parent.parts if "=" in folder and folder not in pattern.parts)
+    columns = {
+        name: pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), pl.String)
+        for name, value in pairs.items()
+        if name not in scan.columns
+    }
+    return replace(scan, frame=scan.frame.with_columns(**columns)) if columns else scan
 
 
 def _joined(scans: Sequence[Scan], name: str) -> Scan:
@@ -121,11 +133,7 @@ def _joined(scans: Sequence[Scan], name: str) -> Scan:
 
 
 def _text(cells: pl.Series, scan: Scan) -> pl.Series:
-    if cells.dtype.is_float():
-        cells = cells.fill_nan(None)
-        if (cells == cells.cast(pl.Int64, strict=False)).all(ignore_nulls=True) and cells.is_finite().all():
-            cells = cells.cast(pl.Int64, strict=False)
-    return cells.to_frame().select(text_of(pl.first(), scan)).to_series().alias(cells.name)
+    return whole_if_possible(cells).to_frame().select(text_of(pl.first(), scan)).to_series().alias(cells.name)
 
 
 def typed_column(cells: pl.Series, scan: Scan) -> pl.Series:

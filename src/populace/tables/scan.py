@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -37,9 +38,23 @@ class Scan:
     notes: tuple[str, ...] = ()
     parts: tuple["Scan", ...] = ()
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.frame.collect_schema().names()
+
+    def batches(self, columns: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """The `columns`, about so many `rows` at a time."""
+        frames = [part.frame.select(pl.selectors.by_name(*columns)) for part in self.parts or (self,)]
+        held: list[pl.DataFrame] = []
+        # Polars takes time that grows as the square of the number of scans in one query.
+        for start in range(0, len(frames), 16):
+            for batch in pl.concat(frames[start : start + 16]).collect_batches(chunk_size=rows):
+                held.append(batch)
+                if 2 * sum(part.height for part in held) > rows:
+                    yield pl.concat(held)
+                    held = []
+        if held:
+            yield pl.concat(held)
 
     def place(self, condition: pl.Expr) -> str:
         """Where the first row that meets `condition` is, for a message."""
