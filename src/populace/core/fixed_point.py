@@ -20,7 +20,7 @@ class FixedPoint(NamedTuple):
     converged: bool
 
 
-def anderson(step: Map, start: np.ndarray, *, tolerance: float, max_steps: int = 60, memory: int = 20) -> FixedPoint:
+def anderson(step: Map, start: np.ndarray, *, tolerance: float, max_steps: int = 80, memory: int = 40) -> FixedPoint:
     """Anderson acceleration. On a linear map, and while its memory lasts, it is GMRES."""
     memory = max(3, min(memory, _MEMORY_BYTES // max(start.nbytes, 1)))
     residual_changes, image_changes = np.empty((memory, start.size)), np.empty((memory, start.size))
@@ -52,7 +52,7 @@ def anderson(step: Map, start: np.ndarray, *, tolerance: float, max_steps: int =
 
 
 def fixed_point(step: Map, start: np.ndarray, *, tolerance: float, patience: int = 40) -> FixedPoint:
-    """Anderson acceleration from `start`; where that fails, along the path x = w step(x) + (1 - w) start as w grows to 1.
+    """Anderson acceleration; where that fails, along the path x = w step(x) + (1 - w) start as w grows to 1.
 
     `patience` is the number of stages that may be tried.
     """

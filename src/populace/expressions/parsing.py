@@ -1,6 +1,8 @@
 """From text to a checked tree."""
 
 import ast
+import copy
+import keyword
 import re
 import warnings
 from dataclasses import dataclass
@@ -48,8 +50,12 @@ class Expression:
         return [self.part(node.args[0]) for node in reversed(found)]
 
     def part(self, node: ast.expr) -> "Expression":
-        """A piece of the tree, under a text that does not depend on spacing."""
-        return Expression(ast.unparse(node), node)
+        """A piece of the tree, under a text that does not depend on spacing and that `parse` reads back."""
+        spelled = copy.deepcopy(node)
+        for name in ast.walk(spelled):
+            if isinstance(name, ast.Name) and (not name.id.isidentifier() or keyword.iskeyword(name.id)):
+                name.id = f"`{name.id}`"
+        return Expression(ast.unparse(spelled), node)
 
 
 def name_of(call: ast.Call) -> str:

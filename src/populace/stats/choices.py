@@ -45,7 +45,8 @@ class Choices:
 
     def curvature(self, counts: Float[np.ndarray, "*R A"]) -> Curvature:
         totals = counts.sum(-1, keepdims=True)
-        if counts.ndim > 2 and all(part.values.shape[-3] > 1 for part in self.slopes):
+        widest = max(reversed(self.slopes), key=lambda part: len(part.columns))
+        if counts.ndim > 2 and widest.values.shape[-3] > 1:
             visited = np.nonzero(totals[..., 0])
             parts = [Slopes(self._spread(part.values)[visited], part.columns) for part in self.slopes]
             return Choices(self.log_policy[visited], parts, self.size).curvature(counts[visited])

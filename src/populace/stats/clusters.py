@@ -17,7 +17,7 @@ from populace.stats.choices import Matrix, Vector
 
 Z95 = 1.959963984540054
 
-_LEVERAGE_BUDGET = 2e10  # Multiplications. Past it the clusters are taken to be alike.
+_LEVERAGE_BUDGET = 5e9  # Multiplications. Past it the clusters are taken to be alike.
 _LEAST_FREEDOM = 1.5
 
 CellSlopes = Callable[[Int[np.ndarray, "N"]], Float[np.ndarray, "N K"]]
@@ -30,7 +30,9 @@ class Clustering(NamedTuple):
     cluster: Int[np.ndarray, "N"]
     cell: Int[np.ndarray, "N"]
     observed: Float[np.ndarray, "N"]
-    expected: Float[np.ndarray, "N"]  # List every option of a situation, also those that nobody took.
+    # With it, list every option of a situation, also those that nobody took. Without it, each cluster must hold whole
+    # choices, and the clusters count as alike.
+    expected: Float[np.ndarray, "N"] | None
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,11 @@ class Uncertainty:
     def of(cls, covariance: Matrix, source: str) -> "Uncertainty":
         return cls(np.sqrt(np.maximum(covariance.diagonal(), 0)), covariance[None], (source,) * len(covariance))
 
-    def of_derived(self, gradient: Float[np.ndarray, "... K"]) -> Float[np.ndarray, "..."]:
-        """The standard error of any smooth function of the coefficients, by the delta method."""
-        variances = [((gradient @ covariance) * gradient).sum(-1) for covariance in self.covariances]
-        return np.sqrt(np.maximum(np.max(variances, axis=0), 0))
+
+def derived_error(covariances: Float[np.ndarray, "C K K"], gradient: Float[np.ndarray, "... K"]) -> np.ndarray:
+    """The standard error of any smooth function of the coefficients, by the delta method."""
+    variances = [((gradient @ covariance) * gradient).sum(-1) for covariance in covariances]
+    return np.sqrt(np.maximum(np.max(variances, axis=0), 0))
 
 
 def sandwich(slopes: CellSlopes, whitener: Float[np.ndarray, "K R"], clustering: Clustering) -> Sandwich:
@@ -73,19 +76,17 @@ def sandwich(slopes: CellSlopes, whitener: Float[np.ndarray, "K R"], clustering:
     order = np.argsort(clustering.cluster, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(clustering.cluster[order])) + 1)
     size = len(whitener)
-    exact = max(len(order), 400 * len(members), len(members) * size) * size**2 <= _LEVERAGE_BUDGET
-    residual = clustering.observed - clustering.expected
+    affordable = max(len(order), len(members) * size) * size**2 <= _LEVERAGE_BUDGET
+    expected = clustering.expected
+    residual = clustering.observed if expected is None else clustering.observed - expected
 
-    scores = np.empty((len(members), size))
-    information = np.empty((len(members) if exact else 0, size, size))
-    for index, member in enumerate(members):
+    scores, information = [], []
+    for member in members:
         rows = slopes(clustering.cell[member])
-        scores[index] = residual[member] @ rows
-        if exact:
-            information[index] = (rows.T * clustering.expected[member]) @ rows
-    if exact:
-        return from_scores(scores, whitener, information)
-    return from_scores(scores, whitener)
+        scores.append(residual[member] @ rows)
+        if affordable and expected is not None:
+            information.append((rows.T * expected[member]) @ rows)
+    return from_scores(np.array(scores), whitener, np.array(information) if information else None)
 
 
 def from_scores(
@@ -93,7 +94,7 @@ def from_scores(
     whitener: Float[np.ndarray, "K R"],
     information: Float[np.ndarray, "C K K"] | None = None,
 ) -> Sandwich:
-    """The sandwich from each cluster's score and, for the corrections, its information (else all are taken as alike)."""
+    """The sandwich from each cluster's score and, for the corrections, its information (else all count as alike)."""
     bread = whitener @ whitener.T
     influence = scores @ bread
     clusters, size = scores.shape

@@ -83,7 +83,7 @@ def maximise(
 
 
 def _corrected(split: Identification, curvature: Curvature, secants: list[tuple[Vector, Vector]]) -> Matrix:
-    """The curvature in whitened coordinates, with BFGS updates for what the information misses when a model is wrong."""
+    """The curvature in whitened coordinates, with BFGS updates for what the information misses in a wrong model."""
     hessian = np.eye(split.whitener.shape[1])
     for step, unexplained in secants:
         moved = split.whitener.T @ curvature.information @ step

@@ -1,0 +1,139 @@
+"""`populace fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from populace.cli.output import JsonFlag, show
+from populace.errors import InputError
+
+if TYPE_CHECKING:
+    from populace.inverse.model import Model
+
+_FILE, _WORLD, _INFERENCE = (Group.create_ordered(name) for name in ("The file", "Agents and their world", "Inference"))
+Column = Annotated[str | None, Parameter(group=_FILE)]
+Columns = Annotated[list[str] | None, Parameter(group=_FILE)]
+
+
+def fit(
+    file: str,
+    /,
+    *,
+    reward: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    out: Path | None = None,
+    as_json: JsonFlag = False,
+    agent: Column = None,
+    time: Column = None,
+    state: Columns = None,
+    action: Column = None,
+    next: Columns = None,
+    count: Column = None,
+    market: Column = None,
+    type: Column = None,
+    weight: Column = None,
+    periods: Column = None,
+    where: Column = None,
+    time_format: Column = None,
+    game: Annotated[str | None, Parameter(group=_WORLD)] = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set", group=_WORLD)] = None,
+    covariates: Annotated[list[str] | None, Parameter(group=_WORLD)] = None,
+    discount: Annotated[str | None, Parameter(group=_WORLD)] = None,
+    horizon: Annotated[int | None, Parameter(group=_WORLD)] = None,
+    age: Annotated[str | None, Parameter(group=_WORLD)] = None,
+    available: Annotated[str | None, Parameter(group=_WORLD)] = None,
+    expectations: Annotated[str, Parameter(group=_WORLD)] = "foresight",
+    hidden_types: Annotated[int, Parameter(group=_WORLD)] = 1,
+    varying: Annotated[str | None, Parameter(group=_WORLD)] = None,
+    crowd: Annotated[str | None, Parameter(group=_INFERENCE)] = None,
+    instruments: Annotated[str | None, Parameter(group=_INFERENCE)] = None,
+    endogenous: Annotated[str | None, Parameter(group=_INFERENCE)] = None,
+    errors: Annotated[str, Parameter(group=_INFERENCE)] = "default",
+    cluster_by: Annotated[list[str] | None, Parameter(group=_INFERENCE)] = None,
+    draws: Annotated[int, Parameter(group=_INFERENCE)] = 200,
+    checks: Annotated[bool, Parameter(group=_INFERENCE, negative="--no-checks")] = True,
+    seed: Annotated[int, Parameter(group=_INFERENCE)] = 0,
+    scheduler: str | None = None,
+) -> None:
+    """Learn a reward from a panel of who was where, and when.
+
+    Args:
+        file: The panel: CSV, Parquet, Excel or Stata, or a glob.
+        reward: A formula, such as 'C(state) + move + log(share)'.
+        out: Where to save the model, for `populace predict`.
+        agent: The column that says who. A column that bears a role's name needs no flag.
+        time: The column of periods.
+        state: The column that says where. Repeat it for a state made of several columns.
+        action: The column of choices. Without it, the choice is the next state.
+        next: The column of next states.
+        count: The column of how many a row stands for.
+        market: The column of separate crowds under one reward.
+        type: The column of groups that each have their own reward.
+        weight: The column of survey weights.
+        periods: FIRST:LAST, the columns of a wide table.
+        where: A condition; other rows are left out.
+        time_format: The format of ambiguous dates, such as %d/%m/%Y.
+        game: A built-in game or file.py:name, for the transitions, horizon and discount.
+        settings: NAME=VALUE, a parameter of the game. May be repeated.
+        covariates: A table whose columns the formula may name. May be repeated.
+        discount: Per period, or 'estimate'. By default 0.95 a year for dates, else 0.95 a period.
+        horizon: The length of a life in periods, from the first period or the youngest --age.
+        age: The column of ages, where it is not the time.
+        available: A condition that is true where an option is open.
+        expectations: 'foresight', or 'today' for agents who expect today's world to last.
+        hidden_types: The number of types that the file does not label.
+        varying: The terms that differ between hidden types. By default the C(...) terms.
+        crowd: 'equilibrium' (the default) or 'observed'.
+        instruments: A formula of instruments for the --endogenous terms.
+        endogenous: The terms that unseen shocks also move. By default the crowd terms.
+        errors: default, textbook, outer-product, clustered or bootstrap.
+        cluster_by: A column to cluster errors by. May be given twice.
+        draws: The number of bootstrap fits.
+        checks: Refit under other assumptions, and mark the terms that do not survive.
+        seed: For the bootstrap and other random draws.
+        scheduler: The address of a Dask scheduler, for counting and the bootstrap.
+    """
+    from populace.tables.read_panel import read_panel
+
+    def compute() -> "Model":
+        check_destination(out, file, *(covariates or ()))
+        panel = read_panel(
+            file, agent=agent, time=time, state=state, action=action, next=next, count=count, market=market, type=type,
+            weight=weight, periods=periods, where=where, time_format=time_format, scheduler=scheduler,
+        )  # fmt: skip
+        from populace.games.loading import parse_settings
+        from populace.inverse.fit import fit
+
+        parameters = parse_settings(settings)
+        chosen_discount = _discount(discount)
+        if game is None and parameters.keys() == {"discount"}:
+            chosen_discount = _discount(str(parameters.pop("discount")))
+        options: dict[str, Any] = {"expectations": expectations, "crowd": crowd, "discount": chosen_discount}
+        model = fit(
+            panel, reward, game, parameters=parameters, covariates=covariates, horizon=horizon, age=age,
+            available=available, instruments=instruments, endogenous=endogenous, hidden_types=hidden_types,
+            varying=varying, errors=errors, cluster_by=cluster_by or (), draws=draws, checks=checks, seed=seed,
+            scheduler=scheduler, **options,
+        )  # fmt: skip
+        if out is not None:
+            model.save(out)
+        return model
+
+    show(compute, as_json)
+
+
+def check_destination(out: Path | None, *inputs: str) -> None:
+    """Before a long fit, make sure that its result has somewhere to go and will not replace its own input."""
+    if out is None:
+        return
+    if not out.parent.is_dir() or out.is_dir():
+        raise InputError(f"Cannot write {str(out)!r}: it must be a file in a folder that exists.")
+    if any(out.resolve() == Path(path).resolve() for path in inputs):
+        raise InputError(f"Writing {str(out)!r} would replace one of the inputs. Choose another name.")
+
+
+def _discount(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text

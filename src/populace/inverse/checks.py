@@ -1,0 +1,203 @@
+"""A fit tries to break itself: it is run again under other assumptions, and each term must survive them all."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from populace.errors import InputError
+from populace.expressions import parse
+from populace.inverse.error_bars import default_errors
+from populace.inverse.estimation import Estimate
+from populace.inverse.likelihood import Problem
+from populace.inverse.memory import measure_memory, unusual_pasts
+from populace.inverse.rewards import FormulaReward, Variant
+from populace.inverse.search import refit
+from populace.inverse.setting import ACTION, STATE, TIME
+from populace.inverse.terms import Term, expand
+from populace.runtime.display import format_cell
+from populace.stats.clusters import Z95
+from populace.stats.coefficients import Coefficient
+
+TOLERANCE = 0.02
+"""Of a refit, in textbook standard errors."""
+
+_LARGE_CHANGE = 0.5
+_MOST_TRENDS = 200
+_CROWD_NOISE = 3.0
+
+
+@dataclass(frozen=True)
+class Check:
+    """One way of trying to break a fit.
+
+    Attributes:
+        name: Reads on from "the estimate ...", as in "at a discount of 0.9".
+        fit: None if the check could not be made; `remark` then says why.
+        counts: Whether a change under it is held against a term.
+        std_error: Its own errors, where it rests on much less information than the fit does.
+    """
+
+    name: str
+    fit: Estimate | None
+    remark: str = ""
+    counts: bool = True
+    std_error: np.ndarray | None = None
+    is_trend: bool = False
+    found_memory: bool = False
+
+    def to_dict(self, terms: int) -> dict[str, Any]:
+        estimates = None
+        if self.fit is not None:
+            estimates = np.where(self.fit.maximum.identified, self.fit.maximum.estimate, np.nan)[:terms]
+        return {"check": self.name, "estimates": estimates, "remark": self.remark}
+
+    def variant(self) -> Variant | None:
+        if self.fit is None or not self.counts:
+            return None
+        return Variant(
+            self.name, FormulaReward(tuple(self.fit.problem.terms), self.fit.coefficients), self.fit.discount
+        )
+
+
+def other_crowd(fit: Estimate, other: Estimate | None) -> Check:
+    """The two crowds side by side. Noise in a small observed crowd biases its estimate, and that is no fault of the fit."""
+    name = f"with the {'observed' if fit.solved.is_equilibrium else 'equilibrium'} crowd"
+    if other is None or not other.maximum.converged:
+        return Check(name, None, "the fit did not converge")
+    if fit.solved.is_equilibrium and _crowd_misfit(fit) < _CROWD_NOISE:
+        remark = "the observed crowd differs from the equilibrium only by sampling noise, which biases its estimate"
+        return Check(name, other, remark, counts=False)
+    return Check(name, other)
+
+
+def without_last_period(fit: Estimate) -> Check:
+    name, problem = "without the last period", fit.problem
+    choices = problem.evidence.choices.filter(pl.col("time") < pl.max("time"))
+    if not choices.height:
+        return Check(name, None, "there is only one period")
+    last = int(choices["time"].to_numpy().max()) + problem.evidence.setting.moves
+    return _rerun(name, replace(problem.with_choices(choices), last_period=last), fit)
+
+
+def remaining_checks(fit: Estimate) -> Iterator[Check]:
+    yield _trends(fit)
+    if not fit.problem.learn_discount:
+        for discount in _other_discounts(fit.discount):
+            yield _rerun(f"at a discount of {discount:.6g}", replace(fit.problem, discount=discount), fit)
+    yield _memory(fit)
+
+
+def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[Check]) -> list[Coefficient]:
+    """Mark each term as robust or not, with its range and the reasons."""
+    varies = _varies_along(fit)
+    judged = []
+    for index, item in enumerate(coefficients):
+        if item.estimate is None:
+            judged.append(item)
+            continue
+        term, made = fit.problem.terms[index], [check for check in checks if check.fit is not None and check.counts]
+        if "time" in term.expression.names or fit.problem.evidence.setting.columns.get("time") in term.expression.names:
+            made = [check for check in made if not check.is_trend]
+        reasons = [reason for check in made if (reason := _objection(check, index, item, term, varies[index, TIME]))]
+        if varies[index, STATE] and varies[index, ACTION] and any(check.found_memory for check in checks):
+            reasons.append("agents remember more than their state, so hidden tastes or duration may pass for this term")
+        if term.reads_crowd and any(check.is_trend and check.fit is None for check in checks):
+            reasons.append("it could not be checked against a trend for each state")
+        values = [item.estimate]
+        values += [
+            float(c.fit.coefficients[index]) for c in made if c.fit is not None and c.fit.maximum.identified[index]
+        ]
+        judged.append(
+            replace(item, robust=not reasons, range=(min(values), max(values)), note="; ".join(reasons) or item.note)
+        )
+    return judged
+
+
+def disagrees(item: Coefficient, other: float, noise: float | None = None) -> bool:
+    """Whether `other` is off by more than half of the estimate, and by more than chance."""
+    assert item.estimate is not None
+    return abs(other - item.estimate) > max(_LARGE_CHANGE * abs(item.estimate), Z95 * (noise or item.std_error or 0))
+
+
+def _objection(check: Check, index: int, item: Coefficient, term: Term, changes_over_time: bool) -> str | None:
+    assert check.fit is not None and item.estimate is not None
+    tests_trend = check.is_trend and changes_over_time
+    if not check.fit.maximum.identified[index]:
+        return f"it cannot be learned {check.name}" if tests_trend or check.std_error is None else None
+    value = float(check.fit.coefficients[index])
+    noise = None if check.std_error is None else float(check.std_error[index])
+    if disagrees(item, value, noise):
+        return f"it is {format_cell(value)} {check.name}"
+    if tests_trend and noise is not None and abs(value) < Z95 * noise:
+        was_clear = abs(item.estimate) > Z95 * (item.std_error or 0)
+        if term.reads_crowd or (was_clear and abs(value - item.estimate) > _LARGE_CHANGE * abs(item.estimate)):
+            return f"it cannot be told from zero {check.name}"
+    return None
+
+
+def _rerun(name: str, problem: Problem, fit: Estimate, *, own_errors: bool = False) -> Check:
+    try:
+        found = refit(problem, fit, tolerance=TOLERANCE)
+    except InputError as error:
+        return Check(name, None, str(error))
+    if found is None or not found.maximum.converged:
+        return Check(name, None, "the fit did not converge")
+    return Check(name, found, std_error=default_errors(found)[0].std_error if own_errors else None)
+
+
+def _trends(fit: Estimate) -> Check:
+    name, setting = "with a trend for each state", fit.problem.evidence.setting
+    if not _varies_along(fit)[:, TIME].any():
+        return Check(name, None, "no term changes over time, so a trend cannot pass for one", is_trend=True)
+    if len(setting.places) > _MOST_TRENDS or setting.choosing_periods < 3:
+        return Check(name, None, f"it needs three periods or more, and at most {_MOST_TRENDS} states", is_trend=True)
+    labels = setting.times
+    first, last = (0, len(labels) - 1) if isinstance(labels[0], str) else (labels[0], labels[-1])
+    trend = parse(f"C(state) * (time - {(float(first) + float(last)) / 2!r}) / {float(last) - float(first)!r}")
+    problem = replace(fit.problem, terms=[*fit.problem.terms, *expand([trend], setting)])
+    return replace(_rerun(name, problem, fit, own_errors=True), is_trend=True)
+
+
+def _memory(fit: Estimate) -> Check:
+    evidence = fit.problem.evidence
+    name = "among newcomers to a state" if evidence.setting.moves else "after an unusual choice"
+    memory = None if evidence.lagged is None or fit.mixture is not None else measure_memory(evidence.lagged)
+    if memory is None or evidence.lagged is None:
+        cause = "hidden types already allow for it" if fit.mixture is not None else "it needs agents with varied pasts"
+        return Check("memory", None, f"memory was not tested: {cause}")
+    remark = f"the odds of repeating one's past are {memory.odds:.3g} times those of others (p = {memory.p_value:.2g})"
+    if not memory.found:
+        return Check("memory", None, f"no memory beyond the state was found: {remark}")
+    check = _rerun(name, fit.problem.with_choices(unusual_pasts(evidence.lagged)), fit, own_errors=True)
+    return replace(check, remark=f"agents remember more than their state: {remark}", found_memory=True)
+
+
+def _other_discounts(discount: float) -> tuple[float, float]:
+    """Agents who look half as far ahead, and five times as far: 0.9 and 0.99 beside 0.95."""
+    if discount == 1:
+        return 0.95, 0.99
+    return (0.5 if discount == 0 else max(0.0, 2 * discount - 1)), 1 - (1 - discount) / 5
+
+
+def _varies_along(fit: Estimate) -> np.ndarray:
+    """For each term, whether it differs along each of the five axes."""
+    varies = np.zeros((len(fit.likelihood.scales), 5), bool)
+    for values, columns in fit.likelihood.system.design.features(fit.solved.crowds):
+        varies[columns] = np.array(values.shape[:5]) > 1
+    return varies[: len(fit.problem.terms)]
+
+
+def _crowd_misfit(fit: Estimate) -> float:
+    """Pearson's dispersion of the observed crowd about the equilibrium: near 1 if only sampling parts them."""
+    setting = fit.problem.evidence.setting
+    periods = setting.choosing_periods
+    observed, expected = (setting.by_place(mass[:, 1:periods].sum(2)) for mass in (setting.mass, fit.solved.mass))
+    people = fit.problem.evidence.sample_size / (setting.mass[:, :periods].sum((1, 2, 3)) @ setting.populations)
+    scale = (people * setting.populations)[:, None, None]
+    counted = setting.seen[:, 1:periods, None] & (expected * scale > 1)
+    if not counted.any():
+        return np.inf
+    return float((((observed - expected) ** 2 * scale)[counted] / expected[counted]).mean())

@@ -1,0 +1,233 @@
+"""Error bars for a panel: which clusterings are tried by default, those that a user names, and the bootstrap."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from populace.errors import InputError, NotConverged, suggestion
+from populace.inverse.estimation import Estimate, estimate
+from populace.inverse.likelihood import Problem
+from populace.runtime.parallel import parallel_map
+from populace.runtime.precision import in_float64
+from populace.runtime.progress import track
+from populace.stats.choices import Vector
+from populace.stats.clusters import (
+    CellSlopes,
+    Clustering,
+    Sandwich,
+    Uncertainty,
+    clustered,
+    from_scores,
+    sandwich,
+    shows_dependence,
+    widest,
+)
+from populace.tables.panel import Panel
+
+KINDS = ("default", "textbook", "outer-product", "clustered", "bootstrap")
+
+_MOST_CLUSTERS = 256  # Merging clusters keeps the errors valid and their cost bounded.
+_SHOCK_LEVEL = 0.1
+_SITUATION = ("market", "time", "group", "state")
+_ROLES = {"agent": "block", "time": "time", "state": "place", "action": "action", "next": "action", "market": "market", "type": "type"}  # fmt: skip
+
+
+def cluster_columns(panel: Panel, names: Sequence[str]) -> dict[str, str]:
+    """For each name given to `cluster_by`, the column of the choices that it means."""
+    if len(names) > 2:
+        raise InputError(
+            f"Errors can be clustered by one column or two, not {len(names)}. Keep the two that matter most."
+        )
+    by_name = {
+        role: column for role, column in _ROLES.items() if role in panel.columns or column in ("place", "action")
+    }
+    by_name |= {panel.columns[role]: column for role, column in _ROLES.items() if role in panel.columns}
+    known = {name: name for name in panel.other_columns} | by_name
+    folded = {name.strip().casefold(): column for name, column in known.items()} | known
+    for name in names:
+        if name not in known and name.strip().casefold() not in folded:
+            raise InputError(f"Cannot cluster by {name!r}: the panel has no such column. {suggestion(name, known)}")
+    return {name: folded.get(name) or folded[name.strip().casefold()] for name in names}
+
+
+def kept_columns(columns: dict[str, str]) -> list[str]:
+    """Those that are not among the counts' own keys."""
+    return [column for column in columns.values() if column not in _ROLES.values()]
+
+
+def default_errors(fit: Estimate) -> tuple[Uncertainty, str]:
+    """The widest of the errors by agent and, where the data show shocks, by period, state, market and so on."""
+    setting, textbook = fit.problem.evidence.setting, fit.maximum.identification.covariance
+    if fit.mixture is not None:
+        scores = fit.mixture.agent_scores(fit.maximum.estimate, fit.choices)[fit.mixture.weights > 0]
+        found = from_scores(scores, fit.maximum.identification.whitener)
+        return widest(textbook, {"agent": found}), "clustered by agent"
+    table = _Table(fit)
+    ways = {
+        "period and state": ("market", "time", "place"),
+        "period": ("time",),
+        "state": ("place",),
+        "market": ("market",),
+    }
+    if setting.moves:
+        ways |= {"destination": ("action",), "pair of states": ("pair",)}
+    sandwiches = {name: table.sandwich(keys) for name, keys in ways.items()}
+    shocks = {name: found for name, found in sandwiches.items() if found is not None}
+    has_shocks = any(shows_dependence(textbook, found, _SHOCK_LEVEL / len(shocks)) for found in shocks.values())
+    by_agent = table.sandwich(("block",))
+    used = ({} if by_agent is None else {"agent": by_agent}) | (shocks if has_shocks else {})
+    if has_shocks:
+        return widest(textbook, used), f"the widest of those clustered by {', '.join(used)}, since the data show shocks"
+    kind = "textbook" if by_agent is None else "clustered by agent"
+    return widest(textbook, used), f"{kind}; tests found no shocks to periods or states"
+
+
+def named_errors(
+    fit: Estimate, kind: str, columns: dict[str, str], *, draws: int, seed: int, scheduler: str | None
+) -> tuple[Uncertainty, str]:
+    """The errors of `kind`, and how to describe them."""
+    identification = fit.maximum.identification
+    if kind == "bootstrap":
+        return _bootstrap(fit, columns, draws, seed, scheduler)
+    if kind == "textbook":
+        return Uncertainty.of(identification.covariance, kind), "textbook: every choice is taken to be independent"
+    if kind == "default":
+        return default_errors(fit)
+    if fit.mixture is not None:
+        raise InputError("With hidden types, errors are clustered by agent. Use --errors default or bootstrap.")
+    table = _Table(fit)
+    if kind == "outer-product":
+        counts = fit.likelihood.counts(fit.problem.evidence.choices).ravel()
+        scores = table.slopes(np.flatnonzero(counts)) @ identification.whitener
+        inverse = np.linalg.pinv((scores.T * counts[counts > 0]) @ scores, hermitian=True)
+        covariance = identification.whitener @ inverse @ identification.whitener.T
+        return Uncertainty.of(covariance, kind), "outer product of scores: every choice is taken to be independent"
+    sandwiches = {}
+    for name, column in columns.items():
+        found = table.sandwich((column,), merge=False)
+        if found is None:
+            raise InputError(f"All choices have the same {name!r}, so there is one cluster. Cluster by another column.")
+        sandwiches[name] = found
+    overlap = table.sandwich(tuple(columns.values()), merge=False) if len(columns) > 1 else None
+    sizes = " and ".join(f"{name} ({found.clusters:,} clusters)" for name, found in sandwiches.items())
+    return clustered(sandwiches, overlap), f"clustered by {sizes}, widened where clusters are few"
+
+
+class _Table:
+    """A fit's choices, ready to be split into clusters."""
+
+    def __init__(self, fit: Estimate) -> None:
+        self.fit, self.setting = fit, fit.problem.evidence.setting
+        self.choices, self._situations = fit.problem.evidence.choices, {}
+        self.slopes = self._slopes()
+
+    def sandwich(self, keys: Sequence[str], *, merge: bool = True) -> Sandwich | None:
+        """None if there is only one cluster."""
+        own = tuple(key for key in keys if key not in (*_SITUATION, "action", "place", "pair", "type"))
+        if own and tuple(keys) == own and self._is_too_fine(own):
+            cluster = _numbered([self.choices[key] for key in own])
+            clustering = Clustering(
+                cluster, self.fit.likelihood.cells(self.choices), self.choices["count"].to_numpy(), None
+            )
+        else:
+            columns, cell, observed, expected = self._options(own)
+            cluster = _numbered([columns[key] for key in keys])
+            clustering = Clustering(cluster % _MOST_CLUSTERS if merge else cluster, cell, observed, expected)
+        if not clustering.cluster.any():
+            return None
+        return sandwich(self.slopes, self.fit.maximum.identification.whitener, clustering)
+
+    def _is_too_fine(self, own: tuple[str, ...]) -> bool:
+        """Whether listing every option for every cluster would be wasted on clusters that are many and alike."""
+        is_blocks = own == ("block",) and (self.fit.problem.evidence.agents or 0) > self.choices["block"].n_unique()
+        return is_blocks or (self.fit.problem.evidence.agents is not None and self.choices.height > 10**6)
+
+    def _options(self, own: tuple[str, ...]) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
+        """Every open option of every situation: its keys, its cell, and the counts observed and expected."""
+        if own not in self._situations:
+            choices, actions = self.choices, len(self.setting.actions)
+            # In counts, a column belongs to a cell (a destination's region, say) and not to those who choose.
+            of_cells = self.fit.problem.evidence.agents is None
+            row = _numbered([choices[key] for key in (*_SITUATION, *(() if of_cells else own))])
+            first = choices[np.unique(row, return_index=True)[1]]
+            position = row * actions + choices["action"].to_numpy()
+            observed = np.bincount(position, choices["count"].to_numpy(), first.height * actions)
+            cell = (self.fit.likelihood.cells(first.with_columns(action=0))[:, None] + np.arange(actions)).ravel()
+            expected = observed.reshape(-1, actions).sum(1).repeat(actions) * self.fit.choices.policy.ravel()[cell]
+            columns = {key: _numbered([first[key]]).repeat(actions) for key in own}
+            if of_cells:
+                for key in own:
+                    codes = _numbered([choices[key]])
+                    columns[key] = codes[np.unique(row, return_index=True)[1]].repeat(actions)
+                    columns[key][position] = codes
+            columns |= {key: first[key].to_numpy().repeat(actions) for key in _SITUATION}
+            place, action = self.setting.place_of[columns["state"]], np.tile(np.arange(actions), first.height)
+            pair = np.minimum(place, action) * actions + np.maximum(place, action)
+            columns |= {"place": place, "action": action, "pair": pair, "type": self.setting.type_of[columns["group"]]}
+            is_open = (expected > 0) | (observed > 0)
+            columns = {key: values[is_open] for key, values in columns.items()}
+            self._situations[own] = columns, cell[is_open], observed[is_open], expected[is_open]
+        return self._situations[own]
+
+    def _slopes(self) -> CellSlopes:
+        choices, projection = self.fit.choices, self.fit.projection
+
+        def slopes(cells: np.ndarray) -> np.ndarray:
+            return choices.centred(cells) if projection is None else choices.centred(cells) @ projection
+
+        actions = choices.log_policy.shape[-1]
+        visited = np.unique(self.fit.likelihood.cells(self.choices) // actions)
+        if len(visited) * actions * choices.size > 2 * 10**7:
+            return slopes
+        cells = (visited[:, None] * actions + np.arange(actions)).ravel()
+        table, row = slopes(cells), np.zeros(choices.log_policy.size, np.int64)
+        row[cells] = np.arange(len(cells))
+        return lambda cells: table[row[cells]]
+
+
+def _numbered(columns: Sequence[pl.Series | np.ndarray]) -> np.ndarray:
+    """A number from 0 for each distinct row of `columns`."""
+    combined = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if isinstance(column, pl.Series):
+            column = (column if column.name in _ROLES.values() else column.rank("dense").fill_null(0)).to_numpy()
+        combined = combined * (int(column.max()) + 1) + column.astype(np.int64)
+    if combined.max() < 8 * len(combined):
+        return (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
+    return np.unique(combined, return_inverse=True)[1]
+
+
+def _bootstrap(
+    fit: Estimate, columns: dict[str, str], draws: int, seed: int, scheduler: str | None
+) -> tuple[Uncertainty, str]:
+    """Refit with a random weight on each cluster. Unlike resampling, this never drops a state from the data."""
+    evidence, setting = fit.problem.evidence, fit.problem.evidence.setting
+    columns = columns or ({"state": "place"} if evidence.agents is None else {"agent": "block"})
+    if len(columns) > 1 or draws < 20:
+        raise InputError("The bootstrap takes one column to cluster by, and at least 20 draws.")
+    [(name, column)] = columns.items()
+    keys = {"place": setting.place_of[evidence.choices["state"]], "type": setting.type_of[evidence.choices["group"]]}
+    cluster = _numbered([keys[column] if column in keys else evidence.choices[column]])
+    clusters = int(cluster.max()) + 1
+    if clusters < 2:
+        raise InputError(f"All choices have the same {name!r}, so there is one cluster. Cluster by another column.")
+    weights = np.random.default_rng(seed).exponential(size=(draws, clusters))
+    refit = partial(_reweighted, fit.problem, fit.maximum.estimate, cluster)
+    outcomes = parallel_map(refit, list(weights / weights.mean(1, keepdims=True)), scheduler=scheduler)
+    found = np.array([item for item in track(outcomes, "Bootstrap", total=draws) if item is not None])
+    if len(found) < 0.9 * draws:
+        raise NotConverged(f"Only {len(found)} of {draws} bootstrap fits converged. Use --errors default.")
+    size = found.shape[1]
+    # Exponential weights shrink a variance by (clusters - 1) / (clusters + 1).
+    bias, freedom = np.full(size, (clusters - 1) / (clusters + 1)), np.full(size, clusters - 1.0)
+    spread = Sandwich(np.atleast_2d(np.cov(found.T)), bias, freedom, clusters)
+    return clustered({name: spread}), f"bootstrap of {len(found)} fits, by {name} ({clusters:,} clusters)"
+
+
+@in_float64
+def _reweighted(problem: Problem, start: Vector, cluster: np.ndarray, weights: np.ndarray) -> Vector | None:
+    choices = problem.evidence.choices.with_columns(pl.col("count") * pl.Series(weights[cluster]))
+    found = estimate(problem.with_choices(choices), start, tolerance=0.01)
+    return found.maximum.estimate if found is not None and found.maximum.converged else None

@@ -1,0 +1,165 @@
+"""The fit of a formula, from evidence to a model: estimate, error bars, held-out choices and checks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from populace.errors import NotConverged, listing
+from populace.inverse import checks, held_out
+from populace.inverse.estimation import Estimate, estimate
+from populace.inverse.evidence import with_hidden_types
+from populace.inverse.likelihood import Likelihood, Problem
+from populace.inverse.model import Model
+from populace.inverse.rewards import FormulaReward
+from populace.inverse.search import first_fit, refit
+from populace.inverse.setting import Setting
+from populace.runtime.display import format_cell
+from populace.runtime.progress import track
+from populace.stats.clusters import Z95, Uncertainty
+from populace.stats.coefficients import Coefficient, coefficients
+
+ErrorBars = Callable[[Estimate], tuple[Uncertainty, str]]
+
+
+def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_checks: bool, seed: int) -> Model:
+    fit, other = _both_crowds(problem, seed)
+    problem, maximum = fit.problem, fit.maximum
+    uncertainty, errors = error_bars(fit)
+    found = coefficients([term.name for term in problem.terms], maximum, uncertainty)
+    converged = maximum.converged or bool(maximum.unbounded.any())
+
+    parts = held_out.split(problem.evidence, seed)
+    made, beside, notes = [], None, []
+    if fit.likelihood.system.design.view.size and not problem.instruments:
+        made.append(checks.other_crowd(fit, other))
+        beside = _beside(found, made[0], other)
+        notes += _crowd_notes(problem, found, made[0], beside)
+    shorter = checks.without_last_period(fit) if converged and (run_checks or (parts and parts.by_period)) else None
+    if shorter is not None and run_checks:
+        made += [shorter, *track(checks.remaining_checks(fit), "Checks", total=4)]
+        found = checks.judge(fit, found, made)
+    elif not converged:
+        found = [replace(item, std_error=None, robust=False, note="the fit did not converge") for item in found]
+    held = _held_out_likelihood(fit, parts, shorter) if converged and parts else None
+
+    size = problem.size
+    blind = maximum.identification.blind[:size] * fit.likelihood.scales[:size, None]
+    blind = blind[:, np.abs(blind).max(0, initial=0) > 0]
+    details: dict[str, Any] = {"formula": formula, "crowd": problem.crowd, "errors": errors, "other_crowd": beside}
+    details |= {"checks": [check.to_dict(len(found)) for check in made] if run_checks else []}
+    return Model(
+        method="formula",
+        setting=replace(_final_setting(fit), discount=fit.discount),
+        reward=FormulaReward(tuple(problem.terms), fit.coefficients),
+        converged=converged,
+        log_likelihood=fit.log_likelihood(problem.evidence.choices),
+        choices=problem.evidence.sample_size,
+        held_out=held_out.scores(problem.evidence, parts, held),
+        coefficients=tuple(found),
+        covariances=uncertainty.covariances[:, :size, :size],
+        blind=blind / np.abs(blind).max(0, initial=0) / fit.likelihood.scales[:size, None],
+        variants=tuple(variant for check in made if run_checks and (variant := check.variant())),
+        details=details | _remedies(fit, uncertainty),
+        notes=(*notes, *problem.evidence.notes),
+    )
+
+
+def _both_crowds(problem: Problem, seed: int) -> tuple[Estimate, Estimate | None]:
+    """The fit that was asked for, and beside it the one with the other crowd, where the crowd matters."""
+    observed = first_fit(problem, seed)
+    if observed is None:
+        raise NotConverged("The model has no finite values even with all coefficients at zero. Lower the discount.")
+    if not observed.likelihood.system.design.view.size or problem.instruments:
+        return observed, None
+    wanted = replace(observed.problem, crowd="equilibrium")
+    equilibrium = refit(wanted, observed)
+    if problem.learn_discount and equilibrium is not None:
+        observed = refit(observed.problem, equilibrium) or observed
+    if problem.crowd == "observed":
+        return observed, equilibrium
+    if equilibrium is None:
+        raise NotConverged(
+            "No equilibrium was found, even with no crowd effect in the reward; a game whose transitions jump with "
+            "the crowd may have none. Try --crowd observed."
+        )
+    return equilibrium, observed
+
+
+def _final_setting(fit: Estimate) -> Setting:
+    evidence = fit.problem.evidence
+    return evidence.setting if fit.mixture is None else with_hidden_types(evidence, fit.membership).setting
+
+
+def _held_out_likelihood(fit: Estimate, parts: held_out.Split, shorter: checks.Check | None) -> float | None:
+    if not parts.by_period:
+        trained = estimate(
+            fit.problem.with_choices(parts.train), fit.maximum.estimate, near=fit, tolerance=checks.TOLERANCE
+        )
+        return trained.log_likelihood(parts.test) if trained is not None and trained.maximum.converged else None
+    if shorter is None or shorter.fit is None:
+        return None
+    # The coefficients come from before the last period; the covariates, which its choosers knew, go on to it.
+    solved = Likelihood(fit.problem).solve(shorter.fit.maximum.estimate)
+    return None if solved is None else fit.log_likelihood(parts.test, solved)
+
+
+def _beside(found: Sequence[Coefficient], check: checks.Check, other: Estimate | None) -> dict[str, Any]:
+    estimates = check.to_dict(len(found))["estimates"]
+    estimates = np.full(len(found), np.nan) if estimates is None else estimates
+    return {
+        "crowd": other.problem.crowd if other is not None else "equilibrium",
+        "coefficients": [{"term": item.term, "estimate": value} for item, value in zip(found, estimates, strict=True)],
+        "disagree": [
+            item.term
+            for item, value in zip(found, estimates, strict=True)
+            if item.estimate is not None and checks.disagrees(item, value)
+        ],
+    }
+
+
+def _crowd_notes(
+    problem: Problem, found: Sequence[Coefficient], check: checks.Check, beside: dict[str, Any]
+) -> list[str]:
+    if check.fit is None:
+        return [f"There is no estimate {check.name} to compare: {check.remark}."]
+    pairs = [
+        f"{item.term} is {format_cell(item.estimate)} with the {problem.crowd} crowd and "
+        f"{format_cell(other['estimate'])} {check.name}"
+        for term, item, other in zip(problem.terms, found, beside["coefficients"], strict=True)
+        if term.reads_crowd and item.estimate is not None
+    ]
+    verdict = "The two crowds agree, though that alone does not rule out unseen trends."
+    if beside["disagree"]:
+        cause = check.remark or "the model does not explain how the crowd itself moved"
+        verdict = f"The two crowds disagree on {listing(beside['disagree'], 4)}: {cause}."
+    return [" ".join([*(f"{pair}." for pair in pairs[:4]), verdict])]
+
+
+def _remedies(fit: Estimate, uncertainty: Uncertainty) -> dict[str, Any]:
+    problem, found = fit.problem, {}
+    if problem.learn_discount:
+        index, known = len(problem.terms), bool(fit.maximum.identified[len(problem.terms)])
+        ends = [fit.maximum.estimate + sign * Z95 * uncertainty.std_error[index] for sign in (-1, 1)]
+        found["discount_estimate"] = {
+            "identified": known,
+            "estimate": fit.discount if known else None,
+            "interval": [problem.discount_at(end) for end in ends] if known else None,
+        }
+    if fit.mixture is not None:
+        found["hidden_type_shares"] = fit.type_shares
+    if problem.instruments:
+        plain = fit.choices.curvature(fit.likelihood.counts(problem.evidence.choices)).information
+        size = len(problem.terms)
+        least = np.linalg.pinv(plain[:size, :size], hermitian=True).diagonal()
+        strength = least / np.maximum(fit.maximum.identification.covariance.diagonal()[:size], 1e-300)
+        found["instruments"] = {
+            "terms": list(dict.fromkeys(term.origin for term in problem.instruments)),
+            "strength": {
+                term.name: strength[index] * fit.maximum.identified[index]
+                for index, term in enumerate(problem.terms)
+                if term.origin in problem.endogenous
+            },
+        }
+    return found

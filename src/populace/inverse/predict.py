@@ -1,0 +1,280 @@
+"""What-ifs: solve a fitted model with and without a change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from populace.errors import InputError, NotConverged, listing, suggestion
+from populace.expressions import parse
+from populace.games.game import Game
+from populace.inverse import gains
+from populace.inverse.change import Change, changed_setting
+from populace.inverse.evidence import check_size
+from populace.inverse.forecast import Forecast
+from populace.inverse.model import Model
+from populace.inverse.rewards import Variant
+from populace.inverse.scenario import Scenario
+from populace.inverse.scope import Window
+from populace.inverse.setting import Setting
+from populace.runtime.precision import in_float64, on_one_blas_thread
+from populace.stats.clusters import Z95, derived_error
+from populace.tables.labels import match_labels
+from populace.tables.panel import Label
+from populace.tables.times import time_keys
+
+DEFAULT_STEPS = 10
+MAX_STEPS = 10_000
+
+_LOOK_AHEAD = 30  # Periods solved beyond those shown, so that the last ones shown do not depend on where they stop.
+_BLIND = 1e-6
+
+
+@in_float64
+@on_one_blas_thread
+def predict(
+    model: Model,
+    *,
+    game: Game | str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    bonus: str | None = None,
+    covariates: Any = None,
+    start: Label | None = None,
+    steps: int | None = None,
+    market: Label | None = None,
+    money: str | None = None,
+    elasticity: str | None = None,
+    strict: bool = True,
+) -> Forecast:
+    """The crowd before and after a change, which comes unannounced and lasts.
+
+    Args:
+        model: From `fit` or `load_model`.
+        game: Another game, whose transitions, horizon and discount replace the model's. The learned reward stays.
+        parameters: New parameters for the model's game; or, for any model, a new `discount`.
+        bonus: An expression added to the reward. A tax is a negative bonus.
+        covariates: Tables of new values. A cell that they leave out keeps its old value.
+        start: The period of the change. By default the first in a game with a horizon, else the last one observed.
+        steps: How many periods to show. By default, to the end of the life or the panel, or else 10.
+        market: Show this market alone, instead of all together.
+        money: The term by which gains are turned into money, such as `income`.
+        elasticity: A covariate, to which each state's elasticity is wanted.
+        strict: Whether to raise `NotConverged` if no equilibrium is found, or return the result marked so.
+    """
+    if strict and not model.converged:
+        raise NotConverged("This model's fit did not converge, so a what-if from it would mean nothing. Fit it again.")
+    extra = parse(bonus) if bonus else None
+    change = changed_setting(model, game, parameters or {}, covariates, extra)
+    priced = gains.money_column(model, money) if money else None
+    window, steps = _window(change.after, start, steps)
+    initial, weights = change.before.mass[:, window.periods[0]], _market_weights(change.before, market)
+    before = Scenario(change.before, window, model.reward, initial, weights)
+    after = before
+    if change.words:
+        moved = initial if change.initial is None or start is not None else change.initial
+        after = Scenario(change.after, window, model.reward, moved, weights, extra, near=before)
+
+    shown = slice(steps + 1)
+    forecast = Forecast(
+        converged=model.converged and before.solved.converged and after.solved.converged,
+        change=" and ".join(change.words),
+        states=change.after.places,
+        actions=change.after.actions,
+        times=change.after.time_labels(window.periods[0] + steps + 1)[window.periods[0] :],
+        policy=after.policy(steps),
+        baseline_policy=before.policy(steps),
+        flow=after.shares[shown],
+        baseline_flow=before.shares[shown],
+    )
+    if not forecast.converged:
+        if strict:
+            raise NotConverged(
+                "No equilibrium was found for this what-if. Try a smaller change or fewer steps.", forecast
+            )
+        return forecast
+
+    notes: list[str] = []
+    intervals, gain_error = _intervals(model, before, after, shown, priced, notes)
+    pairs = _under_checks(model, before, after, notes) if change.words else []
+    changes = [forecast.flow - forecast.baseline_flow, *(new.shares[shown] - old.shares[shown] for old, new in pairs)]
+    other_gains = [gains.mean_gain(old, new, priced) for old, new in pairs]
+    others = [shares[shown] for shares in after.other_equilibria()]
+    return replace(
+        forecast,
+        **intervals,
+        change_range=_range(changes),
+        long_run=None if change.after.horizon else _long_run(before, after, pairs, notes),
+        gains=gains.gains(model, before, after, priced, gain_error, other_gains) if change.words else None,
+        elasticities=gains.elasticities(before, elasticity, steps) if elasticity else None,
+        other_equilibria=others,
+        notes=[*_caveats(model, change, forecast, priced, len(others)), *notes],
+    )
+
+
+@in_float64
+def replay(model: Model) -> np.ndarray | None:
+    """The model's shares over the panel's periods, or None if they cannot be had."""
+    setting = model.setting
+    if not model.converged or (setting.transition is None and setting.game is None):
+        return None
+    window = Window(np.arange(setting.periods))
+    scenario = Scenario(setting, window, model.reward, setting.mass[:, 0], setting.populations)
+    return scenario.shares[: len(setting.times)] if scenario.solved.converged else None
+
+
+def _window(setting: Setting, start: Label | None, steps: int | None) -> tuple[Window, int]:
+    last_seen = int(np.flatnonzero(setting.seen.any(0))[-1])
+    if start is not None:
+        first = _period(setting, start)
+    elif setting.horizon:
+        first = 0 if setting.game is not None or setting.variables["state"].positional else last_seen
+        first = first if first < setting.horizon else 0
+    else:
+        first = last_seen
+    if steps is not None and not (steps == int(steps) and 1 <= steps <= MAX_STEPS):
+        raise InputError(f"--steps is {steps}, but must be a whole number from 1 to {MAX_STEPS:,}.")
+
+    known = len(setting.times)
+    if setting.horizon:
+        length = setting.horizon - first
+        if length < (steps or 1):
+            raise InputError(
+                f"Agents choose for only {length} periods from there. Start earlier, or ask for fewer steps."
+            )
+        steps = steps or length
+    else:
+        steps = steps or (last_seen - first if first < last_seen else DEFAULT_STEPS)
+        # Within the panel agents look as far as they did in the fit, so that a replay is the fitted model.
+        within = first < last_seen and first + steps < known
+        foreseen = max([known, *(item.values.shape[1] for item in setting.covariates.values())])
+        length = known - first if within else max(steps + _LOOK_AHEAD, foreseen - first)
+    check_size((len(setting.markets), length, *setting.shape))
+    return Window(first + np.arange(length), None if setting.horizon else known - 1), steps
+
+
+def _period(setting: Setting, start: Label) -> int:
+    [position] = match_labels([str(start)], setting.times)
+    if position is None and any(map(str.isdigit, str(start))):
+        [wanted], known = time_keys([str(start)], setting.times, "--from")
+        position = known.index(wanted) if wanted in known else None
+    if position is None:
+        raise InputError(
+            f"The change must come in a period whose crowd is known, {setting.times[0]!r} to {setting.times[-1]!r}, not "
+            f"{start!r}. For a later one, put the time in the change, as in --bonus '0.5 * (time >= ...)'."
+        )
+    return position
+
+
+def _market_weights(setting: Setting, market: Label | None) -> np.ndarray:
+    if market is None:
+        return setting.populations
+    [position] = match_labels([str(market)], setting.markets)
+    if position is None:
+        raise InputError(f"The model has no market {market!r}. {suggestion(market, setting.markets)}")
+    return np.eye(len(setting.markets))[position]
+
+
+def _intervals(
+    model: Model, before: Scenario, after: Scenario, shown: slice, money: int | None, notes: list[str]
+) -> tuple[dict[str, Any], float | None]:
+    """The delta method, for the flows and for the mean gain."""
+    covariances, blind = model.covariances, model.blind
+    if covariances is None or blind is None:
+        return {}, None
+    with_discount = covariances.shape[1] > len(model.reward.coefficients)
+    old = before.gradients(with_discount=with_discount)
+    new = old if after is before else after.gradients(with_discount=with_discount)
+    if old is None or new is None:
+        notes.append("There are no intervals: the equilibrium is on the edge of turning into another.")
+        return {}, None
+    chain = np.ones(covariances.shape[1])
+    if with_discount:
+        chain[-1] = model.discount * (1 - model.discount)
+
+    def error(gradient: np.ndarray, what: str) -> np.ndarray | None:
+        if np.abs(gradient * chain @ blind).max(initial=0) > _BLIND:
+            terms = listing((item.term for item in model.coefficients if not item.identified), 4) or "the discount"
+            notes.append(
+                f"{what} depends on {terms}, which choices cannot reveal: other values fit as well and give another answer."
+            )
+            return None
+        return derived_error(covariances, gradient * chain)
+
+    def on_log_odds(shares: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        odds = np.exp(np.minimum(Z95 * spread / np.maximum(shares * (1 - shares), 1e-300), 50))
+        return np.array([shares / (shares + (1 - shares) * odds), shares * odds / (1 - shares + shares * odds)])
+
+    spreads = error(np.array([old.shares[shown], new.shares[shown], new.shares[shown] - old.shares[shown]]), "The flow")
+    gain = (
+        None if after is before else error(gains.gain_gradient(before, after, new.value - old.value, money), "The gain")
+    )
+    if spreads is None:
+        return {}, None if gain is None else float(gain)
+    change = after.shares[shown] - before.shares[shown]
+    return {
+        "baseline_interval": on_log_odds(before.shares[shown], spreads[0]),
+        "flow_interval": on_log_odds(after.shares[shown], spreads[1]),
+        "change_interval": np.array([change - Z95 * spreads[2], change + Z95 * spreads[2]]),
+    }, None if gain is None else float(gain)
+
+
+def _under_checks(model: Model, before: Scenario, after: Scenario, notes: list[str]) -> list[tuple[Scenario, Scenario]]:
+    def varied(variant: Variant) -> tuple[Scenario, Scenario]:
+        old = replace(
+            before, reward=variant.reward, setting=replace(before.setting, discount=variant.discount), near=before
+        )
+        discount = variant.discount if after.setting.discount == before.setting.discount else after.setting.discount
+        return old, replace(after, reward=variant.reward, setting=replace(after.setting, discount=discount), near=old)
+
+    pairs = {variant.name: varied(variant) for variant in model.variants}
+    if failed := [name for name, (old, new) in pairs.items() if not (old.solved.converged and new.solved.converged)]:
+        notes.append(f"The range leaves out the fit {' and '.join(failed)}, for which no equilibrium was found.")
+    return [pair for name, pair in pairs.items() if name not in failed]
+
+
+def _long_run(
+    before: Scenario, after: Scenario, pairs: Sequence[tuple[Scenario, Scenario]], notes: list[str]
+) -> dict[str, Any] | None:
+    old = before.long_run()
+    new = old if after is before or old is None else after.long_run()
+    if old is None or new is None:
+        notes.append("No steady state was found for the long run.")
+        return None
+    ends = [(first.long_run(), second.long_run()) for first, second in pairs]
+    changes = [new - old, *(second - first for first, second in ends if first is not None and second is not None)]
+    return {"flow": new, "baseline_flow": old, "change_range": _range(changes)}
+
+
+def _range(values: Sequence[np.ndarray]) -> np.ndarray | None:
+    return np.array([np.min(values, axis=0), np.max(values, axis=0)]) if len(values) > 1 else None
+
+
+def _caveats(model: Model, change: Change, forecast: Forecast, money: int | None, other_equilibria: int) -> list[str]:
+    said = []
+    if other_equilibria:
+        said.append(
+            f"Several equilibria turned up ({other_equilibria + 1}). This is the one nearest to the crowd without the "
+            "change; which one comes about depends on what agents expect of each other."
+        )
+    if change.words and np.abs(forecast.flow - forecast.baseline_flow).max() < 1e-12:
+        said.append(
+            "Nobody's choices change. Check that the change bears on these periods, and not alike on every option."
+        )
+    if change.alters_dynamics:
+        said.append(
+            "Choices cannot tell a reward for being in a state from one for heading there. Under new dynamics the two "
+            "differ, so this what-if rests on the formula's form."
+        )
+    if change.words:
+        said.append(
+            "Gains leave out what choices cannot reveal, such as any effect of the crowd that falls on everyone alike, "
+            "and who pays for a bonus."
+        )
+    if money is not None:
+        price = model.coefficients[money]
+        if price.robust is False or price.interval is None or np.prod(price.interval) <= 0:
+            said.append(f"The weight of {price.term} is not firmly known, so neither are the values in money.")
+    if change.after.turnover is not None:
+        said.append("Entry and exit do not respond to the change. Past the panel's end they keep their averages.")
+    return said
