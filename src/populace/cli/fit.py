@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Group, Parameter
 
 from populace.cli.output import JsonFlag, show
+from populace.cli.reporting import ReportFlag, reporting
 from populace.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def fit(
     *,
     reward: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     out: Path | None = None,
+    report: ReportFlag = None,
     as_json: JsonFlag = False,
     agent: Column = None,
     time: Column = None,
@@ -34,6 +36,7 @@ def fit(
     weight: Column = None,
     periods: Column = None,
     where: Column = None,
+    bins: Columns = None,
     time_format: Column = None,
     game: Annotated[str | None, Parameter(group=_WORLD)] = None,
     settings: Annotated[list[str] | None, Parameter(name="--set", group=_WORLD)] = None,
@@ -72,6 +75,7 @@ def fit(
         weight: The column of survey weights.
         periods: FIRST:LAST, the columns of a wide table.
         where: A condition; other rows are left out.
+        bins: For a continuous state, a number of equal bins or their edges: 20, or km=0,5,20. May be repeated.
         time_format: The format of ambiguous dates, such as %d/%m/%Y.
         game: A built-in game or file.py:name, for the transitions, horizon and discount.
         settings: NAME=VALUE, a parameter of the game. May be repeated.
@@ -99,7 +103,7 @@ def fit(
         check_destination(out, file, *(covariates or ()))
         panel = read_panel(
             file, agent=agent, time=time, state=state, action=action, next=next, count=count, market=market, type=type,
-            weight=weight, periods=periods, where=where, time_format=time_format, scheduler=scheduler,
+            weight=weight, periods=periods, where=where, bins=bins, time_format=time_format, scheduler=scheduler,
         )  # fmt: skip
         from populace.games.loading import parse_settings
         from populace.inverse.fit import fit
@@ -119,7 +123,7 @@ def fit(
             model.save(out)
         return model
 
-    show(compute, as_json)
+    show(reporting(compute, report), as_json)
 
 
 def check_destination(out: Path | None, *inputs: str) -> None:

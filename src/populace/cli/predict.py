@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from populace.cli.output import JsonFlag, show
+from populace.cli.reporting import ReportFlag, reporting
 
 if TYPE_CHECKING:
     from populace.inverse.forecast import Forecast
@@ -24,6 +25,7 @@ def predict(
     market: str | None = None,
     money: str | None = None,
     elasticity: str | None = None,
+    report: ReportFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how the crowd moves after a change.
@@ -52,4 +54,4 @@ def predict(
             market=market, money=money, elasticity=elasticity,
         )  # fmt: skip
 
-    show(compute, as_json)
+    show(reporting(compute, report), as_json)

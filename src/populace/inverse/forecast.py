@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from populace.runtime.display import Block, Result, Table, format_cell, plain
+from populace.report import Reportable
+from populace.runtime.display import Block, Table, format_cell, plain
 from populace.tables.panel import Label
 
 Path = Float[np.ndarray, "T+1 S"]
@@ -17,7 +18,7 @@ _MOST_ROWS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Forecast(Result):
+class Forecast(Reportable):
     """The crowd with and without a change, as shares of each state. Bounds hold the low ends, then the high ends.
 
     Attributes:
@@ -31,7 +32,10 @@ class Forecast(Result):
         elasticities: For one `covariate`, the percent change in each state's share for 1% more of it there alone, at
             the `first` step and the `last`.
         other_equilibria: The flows of any others that turned up after the change.
+        model: The model that it comes from, which its page shows too.
     """
+
+    report_kind = "predict"
 
     converged: bool
     change: str
@@ -51,9 +55,14 @@ class Forecast(Result):
     elasticities: dict[str, Any] | None = None
     other_equilibria: Sequence[Path] = ()
     notes: Sequence[str] = ()
+    model: Reportable | None = None
+
+    def report_data(self) -> dict[str, Any]:
+        return self.to_dict() | {"model": self.model and self.model.to_dict()}
 
     def to_dict(self) -> dict[str, Any]:
-        return plain({item.name: getattr(self, item.name) for item in fields(self)} | {"finding": self.finding})
+        names = [item.name for item in fields(self) if item.name != "model"]
+        return plain({name: getattr(self, name) for name in [*names, "finding"]})
 
     @property
     def finding(self) -> str:

@@ -14,7 +14,8 @@ from populace.games.game import Game
 from populace.inverse.rewards import Reward, Variant
 from populace.inverse.setting import Setting
 from populace.inverse.terms import find_term
-from populace.runtime.display import Block, Result, Table, format_cell, plain
+from populace.report import Reportable
+from populace.runtime.display import Block, Table, format_cell, plain
 from populace.runtime.saving import PathLike
 from populace.stats.coefficients import Coefficient, coefficient_table
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Result):
+class Model(Reportable):
     """What `fit` returns.
 
     Attributes:
@@ -35,6 +36,8 @@ class Model(Result):
         details: More fields of `to_dict`, which depend on the method.
         game_source: The name and parameters of the game that it was fitted with.
     """
+
+    report_kind = "fit"
 
     method: str
     setting: Setting
@@ -136,11 +139,8 @@ class Model(Result):
         checks = self.details.get("checks", [])
         if made := [check["check"] for check in checks if check["estimates"] is not None]:
             doubts.append(f"Checks: the fit was repeated {'; '.join(made)}.")
-        for check in checks:
-            if check["remark"] and not (check["check"].endswith("crowd") and check["estimates"] is not None):
-                about_memory = "memory" in check["remark"] or "remember" in check["remark"]
-                text = check["remark"] if about_memory else f"not checked {check['check']}: {check['remark']}"
-                doubts.append(f"{text[0].upper()}{text[1:].rstrip('.')}.")
+        remarks = [check["remark"] for check in checks if check["remark"] and not check["check"].endswith("crowd")]
+        doubts += [f"{remark[0].upper()}{remark[1:].rstrip('.')}." for remark in remarks]
         return doubts
 
     def _assumptions(self) -> list[str]:

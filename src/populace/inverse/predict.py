@@ -86,6 +86,7 @@ def predict(
         baseline_policy=before.policy(steps),
         flow=after.shares[shown],
         baseline_flow=before.shares[shown],
+        model=model,
     )
     if not forecast.converged:
         if strict:

@@ -22,13 +22,17 @@ class Reportable(Result):
 
     report_kind: ClassVar[str]
 
+    def report_data(self) -> Mapping[str, Any]:
+        """What the page is made from."""
+        return self.to_dict()
+
     def plot(self, name: str | None = None) -> "Figure":
         """One of the page's plots, by default the first."""
         return plot(self.report_kind, self.to_dict(), name)
 
     def report(self, path: PathLike, *, command: str | None = None) -> None:
         """Write one HTML page that opens offline. `command` is shown as what made it."""
-        write_page(self.report_kind, self.to_dict(), path, command=command)
+        write_page(self.report_kind, self.report_data(), path, command=command)
 
 
 def plots(kind: str, result: Mapping[str, Any]) -> dict[str, "Figure"]:

@@ -76,26 +76,25 @@ def largest(sizes: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(-np.nan_to_num(sizes), kind="stable")[:most])
 
 
-def interval_chart(
-    caption: str,
-    labels: Sequence[object],
-    middle: np.ndarray,
-    bounds: np.ndarray,
-    *,
-    doubtful: np.ndarray | None = None,
+def scatter_chart(
+    caption: str, labels: Sequence[object], across: np.ndarray, up: np.ndarray, names: tuple[str, str]
 ) -> Chart:
-    """One row a label: a dot, and a line between `bounds` [2, N]. A `doubtful` row has an orange line and no dot."""
-    chart = Chart(caption, 0.7 + 0.24 * len(labels))
+    """A dot for each label against the line of equality. The few furthest out are named."""
+    chart = Chart(caption, 3.8)
     (axes,) = chart.panels()
-    rows, flagged = np.arange(len(labels)), np.zeros(len(labels), bool) if doubtful is None else doubtful
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.hlines(rows[~flagged], *bounds[:, ~flagged], color=BLUE, linewidth=2)
-    axes.plot(middle[~flagged], rows[~flagged], "o", color=BLUE, markersize=5)
-    axes.hlines(rows[flagged], *bounds[:, flagged], color=ORANGE, linewidth=5, capstyle="round")
-    axes.set_yticks(rows, [caption_of(label) for label in labels])
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.grid(axis="y", color="#eef1f4")
-    axes.set_axisbelow(True)
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    axes.plot(across, up, "o", color=BLUE, alpha=0.6, markersize=4, rasterized=len(labels) > 1000)
+    for place in largest(np.hypot(across, up), 4):
+        axes.annotate(
+            caption_of(labels[place], 20),
+            (across[place], up[place]),
+            (0, 5),
+            textcoords="offset points",
+            ha="center",
+            size=8,
+        )
+    axes.margins(0.08)
+    axes.set(xlabel=names[0], ylabel=names[1])
     return chart
 
 
@@ -131,7 +130,9 @@ def path_chart(
             axes.plot(path[:, place], label=name, marker="o" if len(times) <= 15 else None, markersize=3, **style)
         if band is not None:
             axes.fill_between(range(len(times)), *band[:, :, place], color=BLUE, alpha=0.18, linewidth=0)
-        axes.set_title(caption_of(title, 84 // columns), fontsize=10, loc="left")
+        axes.set_title(
+            caption_of(title if isinstance(title, str) else f"state {title}", 84 // columns), fontsize=10, loc="left"
+        )
         low, high = axes.get_ylim()
         if high - low < (least := 0.02 * max(high, 1e-4)):  # Rounding should not look like a trend.
             axes.set_ylim((low + high - least) / 2, (low + high + least) / 2)

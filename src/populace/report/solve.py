@@ -46,7 +46,7 @@ def movers_plot(result: Solved) -> Chart | None:
         return None
     shown = largest(np.ptp(flow, axis=0), 6)
     caption = f"The {len(shown)} of {len(states):,} states whose share changes most."
-    return charts.path_chart(caption, range(len(flow)), [f"state {states[s]}" for s in shown], {"": flow[:, shown]})
+    return charts.path_chart(caption, range(len(flow)), [states[s] for s in shown], {"": flow[:, shown]})
 
 
 def policy_plot(result: Solved) -> Chart:
