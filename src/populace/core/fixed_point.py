@@ -74,3 +74,23 @@ def fixed_point(step: Map, start: np.ndarray, *, tolerance: float, patience: int
         else:
             stride = (target - weight) / 4
     return best
+
+
+def feedback(step: Map, point: np.ndarray, rounds: int = 15) -> float:
+    """The largest real part among the eigenvalues of the map's slope at `point`, by Arnoldi's method.
+
+    Above 1, some small push comes back larger than it went in.
+    """
+    nudge, image = 1e-6, np.asarray(step(point))
+    direction = np.random.default_rng(0).normal(size=point.size)
+    basis, hessenberg = [direction / np.linalg.norm(direction)], np.zeros((rounds + 1, rounds))
+    for column in range(rounds):
+        pushed = (np.asarray(step(point + nudge * basis[-1].reshape(point.shape))) - image).ravel() / nudge
+        for row, earlier in enumerate(basis):
+            hessenberg[row, column] = earlier @ pushed
+            pushed -= hessenberg[row, column] * earlier
+        hessenberg[column + 1, column] = np.linalg.norm(pushed)
+        if not hessenberg[column + 1, column] > 1e-6:
+            break
+        basis.append(pushed / hessenberg[column + 1, column])
+    return float(np.linalg.eigvals(np.nan_to_num(hessenberg[:-1])).real.max())

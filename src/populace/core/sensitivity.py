@@ -91,7 +91,7 @@ def propagate(
         return present_value(transition, policy, arena.discount)(each_period)
 
     def logits(time: Time, ahead: Array) -> list[Array]:
-        *parts, through_moves = from_crowd(time) or [0.0]
+        *parts, through_moves = from_crowd(time) or [jnp.zeros(())]
         return [*parts, through_moves + arena.discount * _local(point, time)[1].expect(ahead)]
 
     def step_back(ahead: Array, time: Time) -> tuple[Array, tuple[Effect, Array]]:

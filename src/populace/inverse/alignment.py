@@ -8,7 +8,9 @@ import polars as pl
 
 from populace.core.transitions import Dense, Moves, Sparse, Transition
 from populace.errors import DataError, listing, suggestion
+from populace.games.arena import GameArena
 from populace.games.game import Game
+from populace.inverse.setting import FixedTransition
 from populace.tables.labels import match_labels
 from populace.tables.panel import Label, Panel
 
@@ -19,7 +21,7 @@ _LABELLED = {
 _TABLES = ("choices", "present", "joining", "leaving", "transitions", "lagged")
 
 
-def fixed_transition(game: Game) -> Transition | None:
+def fixed_transition(game: Game) -> FixedTransition | None:
     """The game's transition as plain arrays, if it is the same for every crowd and time and can be saved."""
     if game.transition_reads_crowd or game.transition_reads_time:
         return None
@@ -30,8 +32,8 @@ def fixed_transition(game: Game) -> Transition | None:
 
 
 @jax.jit
-def _transition(arena: object, crowd: np.ndarray) -> Transition:
-    return arena.transition(jax.numpy.array(0), crowd)  # ty: ignore[unresolved-attribute]
+def _transition(arena: GameArena, crowd: np.ndarray) -> Transition:
+    return arena.transition(jax.numpy.array(0), crowd)
 
 
 def game_allows(game: Game, first_step: int) -> np.ndarray | None:
@@ -50,14 +52,14 @@ def first_step(panel: Panel, game: Game) -> int:
     if choosing > game.horizon:
         raise DataError(
             f"The panel has choices in {choosing} periods ({panel.times[0]!r} to {panel.times[choosing - 1]!r}), but "
-            f"the game ends after {game.horizon}. Lengthen it with --set horizon={choosing}, or cut the panel with --where."
+            f"the game ends after {game.horizon}. Lengthen it with --set horizon={choosing}, or use --where."
         )
     first = panel.times[0]
     in_range = isinstance(first, int) and 0 <= first <= game.horizon - choosing
     return first if in_range and panel.times == tuple(range(first, first + len(panel.times))) else 0
 
 
-def align(panel: Panel, game: Game, transition: Transition | None) -> tuple[Panel, dict[str, tuple[Label, ...]]]:
+def align(panel: Panel, game: Game, transition: FixedTransition | None) -> tuple[Panel, dict[str, tuple[Label, ...]]]:
     """The panel in the game's own codes and labels, and those labels as the panel spells them."""
     wanted = {"state": game.states, "action": game.actions, "type": game.types or panel.types}
     wanted = {role: tuple(_as_label(label) for label in labels) for role, labels in wanted.items()}
@@ -87,7 +89,7 @@ def align(panel: Panel, game: Game, transition: Transition | None) -> tuple[Pane
     return aligned, spelling
 
 
-def destinations(transition: Transition | None, states: int) -> np.ndarray | None:
+def destinations(transition: FixedTransition | None, states: int) -> np.ndarray | None:
     """The one state that each state and action lead to, or None if chance has a part."""
     if isinstance(transition, Moves):
         return np.broadcast_to(np.arange(states), (states, states))
@@ -126,7 +128,9 @@ def _codes(panel: Panel, role: str, given: tuple, wanted: tuple) -> tuple[list[i
     )
 
 
-def _moves_as_actions(table: pl.DataFrame, panel: Panel, game: Game, transition: Transition | None) -> pl.DataFrame:
+def _moves_as_actions(
+    table: pl.DataFrame, panel: Panel, game: Game, transition: FixedTransition | None
+) -> pl.DataFrame:
     leads_to = destinations(transition, len(game.states))
     if leads_to is None:
         raise DataError(
@@ -151,7 +155,7 @@ def _moves_as_actions(table: pl.DataFrame, panel: Panel, game: Game, transition:
     return joined.with_columns(action="way").drop("way", "ways")
 
 
-def _refuse_impossible_steps(panel: Panel, transition: Transition | None) -> None:
+def _refuse_impossible_steps(panel: Panel, transition: FixedTransition | None) -> None:
     if panel.transitions is None or transition is None:
         return
     kind, state, action, after = (panel.transitions[name].to_numpy() for name in ("type", "state", "action", "next"))
@@ -172,7 +176,7 @@ def _refuse_impossible_steps(panel: Panel, transition: Transition | None) -> Non
         row = impossible.row(0, named=True)
         raise DataError(
             f"At time {panel.times[row['time']]!r} an agent goes from state {panel.states[row['state']]!r} to "
-            f"{panel.states[row['next']]!r} by the action {panel.actions[row['action']]!r}, a move that the game forbids "
-            f"(rows affected: {impossible['count'].sum():,.0f}). Check the game and its --set parameters, correct those "
-            "rows, or leave out --game to estimate the transitions from the file."
+            f"{panel.states[row['next']]!r} by the action {panel.actions[row['action']]!r}, a move that the game "
+            f"forbids (rows affected: {impossible['count'].sum():,.0f}). Check the game and its --set parameters, "
+            "correct those rows, or leave out --game to estimate the transitions from the file."
         )

@@ -1,4 +1,4 @@
-"""A setting and a reward as compiled code receives them, and the few programs that run on them, batched over markets."""
+"""A setting and a reward as compiled code receives them, and the programs that run on them, market by market."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from populace.core.sweep import Outlook, Sweep, period_of, sweep
 from populace.core.transitions import Transition
 from populace.games.arena import GameArena
 from populace.inverse.crowd import View
-
 
 _TRICKLE = 1e-9
 
@@ -54,14 +53,15 @@ class PanelArena:
 
     def crowd_rewards(self, time: Time, crowd: Float[Array, "C"]) -> list[Array]:
         figures, inputs = self.view.unpack(crowd), self._inputs(time)
-        by_shape = defaultdict(int)
+        by_shape: dict[tuple[int, ...], Any] = defaultdict(int)
         for index, text in enumerate(self.templates):
             part = self.weights[index] * self.view.read(jnp, text, figures, inputs)
             by_shape[part.shape] += part
-        return [*by_shape.values(), *([] if self.extra is None else [self.extra(time, figures)])]  # ty: ignore[invalid-return-type]
+        return [*by_shape.values(), *([] if self.extra is None else [self.extra(time, figures)])]
 
     def transition(self, time: Time, crowd: Float[Array, "C"]) -> Transition:
-        operator, game = self.dynamics, self.dynamics
+        operator: Any = self.dynamics
+        game = self.dynamics
         if isinstance(game, GameArena):
             shape = game.choice_shape if game.sees_choices else game.initial.shape
             seen = self.view.unpack(crowd).get("joint" if game.sees_choices else "by_type")
@@ -73,7 +73,7 @@ class PanelArena:
         chances: Any = getattr(operator, "probabilities", None)
         if chances is not None and chances.ndim > 3 and len(chances) not in (1, len(self.view.type_of)):
             operator = replace(operator, probabilities=chances[self.view.type_of])
-        return operator  # ty: ignore[invalid-return-type]
+        return operator
 
     def observe(self, time: Time, mass: Float[Array, "G S"], policy: Float[Array, "G S A"]) -> Float[Array, "C"]:
         return self.view.measure(jnp, mass, policy, self._inputs(time))

@@ -19,7 +19,7 @@ from populace.tables.panel import Label
 MAX_STATES = 200_000
 
 Step = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From codes of the value, the place, the action and the next place: next values and their chances, on a new last axis."""
+"""From codes of the value, place, action and next place: next values and their chances, on a new last axis."""
 
 
 class Attribute(NamedTuple):
@@ -51,7 +51,7 @@ def duration(rows: pl.DataFrame) -> Attribute:
 def experience(rows: pl.DataFrame, counts: Bool[np.ndarray, "P A"]) -> Attribute:
     """Earlier periods whose place and action `counts`. It stops growing at the most seen."""
     place, action = rows["state"].to_numpy(), rows["action"].fill_null(-1).to_numpy()
-    gained = pl.Series("gained", np.where(action < 0, counts.all(1)[place], counts[place, action]), pl.Int64)
+    gained = pl.Series("gained", np.where(action < 0, counts[place].all(1), counts[place, action]), pl.Int64)
     so_far = pl.col("gained").cum_sum().over("agent") - pl.col("gained")
     codes = rows.with_columns(gained).select(so_far).to_series().to_numpy()
     top = int(codes.max())

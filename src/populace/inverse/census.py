@@ -1,6 +1,6 @@
 """The observed crowd, and its entry and exit."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -37,7 +37,7 @@ def take_census(heads: Heads, shape: tuple[int, int, int, int], *, goes_on: bool
     """
     present, joining, leaving, arrivals = (None if table is None else _dense(table, shape) for table in heads)
     assert present is not None
-    seen = present.any((2, 3))
+    seen = present.sum((2, 3)) > 0
     measured = (seen[:, :-1] & seen[:, 1:])[..., None, None]
     exits, losses, entries = (np.zeros_like(present[:, 1:]) for _ in range(3))
     if joining is not None and leaving is not None:
@@ -66,12 +66,12 @@ def take_census(heads: Heads, shape: tuple[int, int, int, int], *, goes_on: bool
         return np.minimum(found, 1)
 
     usual_entry = goes_on * _ratio(entries.sum(1, keepdims=True), measured.sum(1, keepdims=True))
-    turnover = Turnover(
+    changes: list[Any] = [
         1 - rates(exits, mass[:, :-1]),
         1 - rates(losses, mass[:, :-1] if arrivals is None else arrivals[:, :-1]),
-        np.concatenate([entries, usual_entry], 1) / unit,  # ty: ignore[invalid-argument-type]
-    )
-    return Census(mass / unit, seen, populations, turnover)
+        np.concatenate([entries, usual_entry], 1) / unit,
+    ]
+    return Census(mass / unit, seen, populations, Turnover(*changes))
 
 
 def _dense(table: pl.DataFrame, shape: tuple[int, ...]) -> np.ndarray:

@@ -53,7 +53,7 @@ def changed_setting(
         and (tables or len(covariates))
     ):
         raise DataError(
-            f"The new covariates have no column of numbers that the model uses. It was fitted with: {listing(old) or 'none'}."
+            f"No column of the new covariates is one that the model was fitted with: {listing(old) or 'none'}."
         )
     for name in altered:
         if np.isnan(tables[name].values).all():
@@ -69,7 +69,8 @@ def changed_setting(
 
 
 def _with_game(change: Change, model: Model, game: Game | str | None, parameters: Mapping[str, Any]) -> Change:
-    setting, source = change.before, model.game_source or {"name": None, "parameters": {}}
+    setting = change.before
+    source: Mapping[str, Any] = model.game_source or {"name": None, "parameters": {}}
     if isinstance(game, Game):
         other = game.replace(**parameters) if parameters else game
     elif game is None and source["name"] not in BUILTINS:

@@ -21,10 +21,8 @@ from populace.runtime.display import format_cell
 from populace.stats.clusters import Z95
 from populace.stats.coefficients import Coefficient
 
-TOLERANCE = 0.02
-"""Of a refit, in textbook standard errors."""
-
 _LARGE_CHANGE = 0.5
+_PATIENCE = 2
 _MOST_TRENDS = 200
 _CROWD_NOISE = 3.0
 
@@ -62,32 +60,39 @@ class Check:
         )
 
 
+def refit_tolerance(fit: Estimate, std_error: np.ndarray) -> float:
+    """A refit need only be good to a small part of the real errors, which may be many textbook ones."""
+    known = fit.maximum.identified & np.isfinite(std_error)
+    inflation = std_error[known] / np.sqrt(fit.maximum.identification.covariance.diagonal()[known])
+    return 0.05 * max(1.0, float(inflation.min()) if known.any() else 1.0)
+
+
 def other_crowd(fit: Estimate, other: Estimate | None) -> Check:
-    """The two crowds side by side. Noise in a small observed crowd biases its estimate, and that is no fault of the fit."""
+    """The two crowds side by side. Noise in a small observed crowd biases that estimate: no fault of the fit's."""
     name = f"with the {'observed' if fit.solved.is_equilibrium else 'equilibrium'} crowd"
     if other is None or not other.maximum.converged:
-        return Check(name, None, "the fit did not converge")
+        return Check(name, None, f"not checked {name}: the fit did not converge")
     if fit.solved.is_equilibrium and _crowd_misfit(fit) < _CROWD_NOISE:
         remark = "the observed crowd differs from the equilibrium only by sampling noise, which biases its estimate"
         return Check(name, other, remark, counts=False)
     return Check(name, other)
 
 
-def without_last_period(fit: Estimate) -> Check:
+def without_last_period(fit: Estimate, tolerance: float) -> Check:
     name, problem = "without the last period", fit.problem
     choices = problem.evidence.choices.filter(pl.col("time") < pl.max("time"))
     if not choices.height:
-        return Check(name, None, "there is only one period")
+        return Check(name, None, f"not checked {name}: there is only one period")
     last = int(choices["time"].to_numpy().max()) + problem.evidence.setting.moves
-    return _rerun(name, replace(problem.with_choices(choices), last_period=last), fit)
+    return _rerun(name, replace(problem.with_choices(choices), last_period=last), fit, tolerance)
 
 
-def remaining_checks(fit: Estimate) -> Iterator[Check]:
-    yield _trends(fit)
+def remaining_checks(fit: Estimate, tolerance: float) -> Iterator[Check]:
+    yield _trends(fit, tolerance)
     if not fit.problem.learn_discount:
         for discount in _other_discounts(fit.discount):
-            yield _rerun(f"at a discount of {discount:.6g}", replace(fit.problem, discount=discount), fit)
-    yield _memory(fit)
+            yield _rerun(f"at a discount of {discount:.6g}", replace(fit.problem, discount=discount), fit, tolerance)
+    yield _memory(fit, tolerance)
 
 
 def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[Check]) -> list[Coefficient]:
@@ -104,6 +109,8 @@ def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[C
         reasons = [reason for check in made if (reason := _objection(check, index, item, term, varies[index, TIME]))]
         if varies[index, STATE] and varies[index, ACTION] and any(check.found_memory for check in checks):
             reasons.append("agents remember more than their state, so hidden tastes or duration may pass for this term")
+        if term.reads_crowd and fit.likelihood.on_edge:
+            reasons.append("the equilibrium is barely stable there, so the fit leans on a knife edge")
         if term.reads_crowd and any(check.is_trend and check.fit is None for check in checks):
             reasons.append("it could not be checked against a trend for each state")
         values = [item.estimate]
@@ -117,9 +124,11 @@ def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[C
 
 
 def disagrees(item: Coefficient, other: float, noise: float | None = None) -> bool:
-    """Whether `other` is off by more than half of the estimate, and by more than chance."""
+    """Whether `other` is off by more than half of the estimate, and by more than its error, or `noise` allows."""
     assert item.estimate is not None
-    return abs(other - item.estimate) > max(_LARGE_CHANGE * abs(item.estimate), Z95 * (noise or item.std_error or 0))
+    return abs(other - item.estimate) > max(
+        _LARGE_CHANGE * abs(item.estimate), Z95 * noise if noise else item.std_error or 0
+    )
 
 
 def _objection(check: Check, index: int, item: Coefficient, term: Term, changes_over_time: bool) -> str | None:
@@ -138,30 +147,33 @@ def _objection(check: Check, index: int, item: Coefficient, term: Term, changes_
     return None
 
 
-def _rerun(name: str, problem: Problem, fit: Estimate, *, own_errors: bool = False) -> Check:
+def _rerun(name: str, problem: Problem, fit: Estimate, tolerance: float, *, own_errors: bool = False) -> Check:
     try:
-        found = refit(problem, fit, tolerance=TOLERANCE)
+        found = refit(problem, fit, tolerance=tolerance, patience=_PATIENCE)
     except InputError as error:
-        return Check(name, None, str(error))
-    if found is None or not found.maximum.converged:
-        return Check(name, None, "the fit did not converge")
-    return Check(name, found, std_error=default_errors(found)[0].std_error if own_errors else None)
+        return Check(name, None, f"not checked {name}: {error}")
+    if found is None or not (found.maximum.converged or found.likelihood.struggles >= _PATIENCE):
+        return Check(name, None, f"not checked {name}: the fit did not converge")
+    remark = (
+        "" if found.maximum.converged else f"the fit {name} was stopped early, where the equilibrium turns unstable"
+    )
+    return Check(name, found, remark, std_error=default_errors(found)[0].std_error if own_errors else None)
 
 
-def _trends(fit: Estimate) -> Check:
+def _trends(fit: Estimate, tolerance: float) -> Check:
     name, setting = "with a trend for each state", fit.problem.evidence.setting
     if not _varies_along(fit)[:, TIME].any():
-        return Check(name, None, "no term changes over time, so a trend cannot pass for one", is_trend=True)
+        return Check(name, None, "no term changes over time, so no trend can pass for one", is_trend=True)
     if len(setting.places) > _MOST_TRENDS or setting.choosing_periods < 3:
-        return Check(name, None, f"it needs three periods or more, and at most {_MOST_TRENDS} states", is_trend=True)
+        return Check(name, None, f"trends need three periods and at most {_MOST_TRENDS} states", is_trend=True)
     labels = setting.times
     first, last = (0, len(labels) - 1) if isinstance(labels[0], str) else (labels[0], labels[-1])
     trend = parse(f"C(state) * (time - {(float(first) + float(last)) / 2!r}) / {float(last) - float(first)!r}")
     problem = replace(fit.problem, terms=[*fit.problem.terms, *expand([trend], setting)])
-    return replace(_rerun(name, problem, fit, own_errors=True), is_trend=True)
+    return replace(_rerun(name, problem, fit, tolerance, own_errors=True), is_trend=True)
 
 
-def _memory(fit: Estimate) -> Check:
+def _memory(fit: Estimate, tolerance: float) -> Check:
     evidence = fit.problem.evidence
     name = "among newcomers to a state" if evidence.setting.moves else "after an unusual choice"
     memory = None if evidence.lagged is None or fit.mixture is not None else measure_memory(evidence.lagged)
@@ -171,7 +183,7 @@ def _memory(fit: Estimate) -> Check:
     remark = f"the odds of repeating one's past are {memory.odds:.3g} times those of others (p = {memory.p_value:.2g})"
     if not memory.found:
         return Check("memory", None, f"no memory beyond the state was found: {remark}")
-    check = _rerun(name, fit.problem.with_choices(unusual_pasts(evidence.lagged)), fit, own_errors=True)
+    check = _rerun(name, fit.problem.with_choices(unusual_pasts(evidence.lagged)), fit, tolerance, own_errors=True)
     return replace(check, remark=f"agents remember more than their state: {remark}", found_memory=True)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from populace.core.fixed_point import anderson, fixed_point
+from populace.core.fixed_point import anderson, feedback, fixed_point
 from populace.core.passes import Turnover
 from populace.core.sweep import Sweep
 from populace.errors import InputError
@@ -48,6 +48,7 @@ class Sensitivity(NamedTuple):
     mass: Float[np.ndarray, "M T+1 G S K"] | None
     crowds: Float[np.ndarray, "M T C K"] | None
     converged: bool
+    amplification: float  # The most by which the crowd's feedback multiplies a direct effect.
 
 
 class System:
@@ -106,10 +107,7 @@ class System:
         if not self.design.view.size:
             return self.respond(coefficients, discount, start)
         arena, unit = self.arena(coefficients, discount), self.unit(start)
-
-        def step(crowds: np.ndarray) -> np.ndarray:
-            return np.asarray(self.sweep(arena, crowds * unit).flow.crowds)[:, self._clock] / unit
-
+        step = partial(self._next_crowds, arena, unit)
         point = start / unit
         for _ in range(settle):
             point = 0.7 * point + 0.3 * step(point)
@@ -117,6 +115,13 @@ class System:
         found = fixed_point(step, point, tolerance=1e-11 * max(1, lifetime / 100), patience=patience)
         swept = self.sweep(arena, found.point * unit)
         return Solved(arena, found.point * unit, swept, True, found.converged and _is_sound(swept))
+
+    def feedback(self, coefficients: Vector, discount: float, crowds: Crowds) -> float:
+        """Above 1, expecting a little more of a crowd than `crowds` brings about more than was expected."""
+        if not self.design.view.size:
+            return 0.0
+        unit = self.unit(crowds)
+        return feedback(partial(self._next_crowds, self.arena(coefficients, discount), unit), crowds / unit)
 
     def differentiate(
         self,
@@ -144,6 +149,7 @@ class System:
         options = {"outlook": self.outlook, "follow_flow": follow_flow or has_crowd, "logit_periods": logit_periods}
         change, converged = np.zeros((*solved.crowds.shape, len(order))) if has_crowd else None, True
         tangent = tangents(*here, direct, change, **options)
+        amplification = 1.0
         if solved.is_equilibrium:
             unit = self.unit(solved.crowds)[:, None]
             sizes = np.abs(np.asarray(tangent.crowds) / unit).max((0, 1, 2))
@@ -159,18 +165,22 @@ class System:
             first = np.asarray(tangent.crowds)[:, self._clock] if start is None else start
             found = anderson(step, first / unit, tolerance=1e-7, max_steps=400, memory=80)
             change, converged = found.point * unit, found.residual < 1e-5
+            amplification = float(np.abs(found.point).max())
             if not found.converged:
                 step(found.point)
         direct_logits = [Slopes(x[:, :logit_periods], at) for x, at in features if x.shape[-2] > 1]
         logits = [*direct_logits, *(Slopes(np.asarray(part), np.arange(len(order))) for part in tangent.logits)]
         mass = None if tangent.mass is None else np.asarray(tangent.mass)
-        return Sensitivity(logits, np.asarray(tangent.value), mass, change, converged)
+        return Sensitivity(logits, np.asarray(tangent.value), mass, change, converged, amplification)
 
     def sweep(self, arena: PanelArena, crowds: Crowds) -> Sweep:
         swept = sweep_markets(arena, crowds, self._guess, self.outlook)
         if self.outlook != "ends" and np.asarray(swept.solved).all():
             self._guess = np.asarray(swept.ahead)
         return swept
+
+    def _next_crowds(self, arena: PanelArena, unit: np.ndarray, crowds: np.ndarray) -> np.ndarray:
+        return np.asarray(self.sweep(arena, crowds * unit).flow.crowds)[:, self._clock] / unit
 
     def unit(self, crowds: Crowds) -> np.ndarray:
         """A mean may be in any unit, so it is measured against its own size."""

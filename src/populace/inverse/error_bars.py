@@ -31,7 +31,10 @@ KINDS = ("default", "textbook", "outer-product", "clustered", "bootstrap")
 _MOST_CLUSTERS = 256  # Merging clusters keeps the errors valid and their cost bounded.
 _SHOCK_LEVEL = 0.1
 _SITUATION = ("market", "time", "group", "state")
-_ROLES = {"agent": "block", "time": "time", "state": "place", "action": "action", "next": "action", "market": "market", "type": "type"}  # fmt: skip
+_ROLES = {
+    "agent": "block", "time": "time", "state": "place", "action": "action", "next": "action", "market": "market",
+    "type": "type",
+}  # fmt: skip
 
 
 def cluster_columns(panel: Panel, names: Sequence[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Solve a `Problem`: by plain maximum likelihood, with instruments, or as a mixture of hidden types."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,9 +61,22 @@ class Estimate:
 
 
 def estimate(
-    problem: Problem, start: Vector, *, near: Estimate | None = None, tolerance: float = 1e-4
+    problem: Problem,
+    start: Vector,
+    *,
+    near: Estimate | None = None,
+    tolerance: float = 1e-4,
+    patience: int = 40,
+    fixed: Sequence[int] = (),
 ) -> Estimate | None:
-    """Climb from `start`. None if the model has no equilibrium there. `near` is a related fit, to start from its crowd."""
+    """Climb from `start`. None if the model has no equilibrium there.
+
+    Args:
+        near: A related fit, whose equilibrium is the place to start from.
+        tolerance: In textbook standard errors.
+        patience: How many equilibria may fail or be barely stable before the climb is given up.
+        fixed: Parameters that keep their starting values.
+    """
     likelihood = Likelihood(problem)
     if near is not None and near.solved.is_equilibrium:
         likelihood.start_near(near.solved.crowds)
@@ -70,6 +84,8 @@ def estimate(
     counts, scales = likelihood.counts(choices), likelihood.scales
     own = np.delete(np.arange(len(scales)), len(problem.terms) + np.arange(len(problem.instruments)))
     mixture = Mixture.of(likelihood, choices) if problem.hidden_types > 1 else None
+    spread = scales[own] if mixture is None else np.append(scales, np.ones(mixture.size))
+    free = ~np.isin(np.arange(len(spread)), fixed)
     reached: dict[bytes, tuple[Solved, Choices, Matrix | None]] = {}
 
     def evaluate(parameters: Vector) -> Evaluation:
@@ -80,16 +96,14 @@ def estimate(
 
         def curvature() -> Curvature:
             model = likelihood.choices(parameters, solved)
-            found, projection = (
-                model.curvature(counts) if mixture is None else mixture.curvature(parameters, model),
-                None,
-            )
+            found = model.curvature(counts) if mixture is None else mixture.curvature(parameters, model)
+            projection = None
             if problem.instruments:
                 found, projection = _instrumented(found, problem, own, scales)
             if not problem.instruments or len(reached) > 50:
                 reached.clear()
             reached[parameters.tobytes()] = solved, model, projection
-            return found
+            return Curvature(found.score * free, found.information * np.outer(free, free), found.magnitude)
 
         if problem.instruments:
             # There is no likelihood to climb, only equations to meet: the height is how far they are from being met.
@@ -98,10 +112,15 @@ def estimate(
         height = log_likelihood(log_policy, counts) if mixture is None else mixture.height(parameters, log_policy)
         return height, curvature
 
-    spread = scales[own] if mixture is None else np.append(scales, np.ones(mixture.size))
-    maximum = maximise(evaluate, np.append(start, np.zeros(len(spread) - len(start))), spread, tolerance=tolerance)
+    start = np.append(start, np.zeros(len(spread) - len(start)))
+    maximum = maximise(evaluate, start, spread, tolerance=tolerance, give_up=lambda: likelihood.struggles >= patience)
     if maximum is None:
         return None
+    if near is not None:
+        # A coefficient that starts at infinity, to all intents, has nowhere left to run.
+        stays_far = np.flatnonzero(near.maximum.unbounded[: len(near.problem.terms)])
+        vague = maximum.identification.covariance.diagonal() > maximum.estimate**2
+        maximum.unbounded[stays_far] |= (vague | ~maximum.identification.identified)[stays_far]
     if maximum.estimate.tobytes() not in reached:
         evaluate(maximum.estimate)[1]()
     return Estimate(problem, likelihood, maximum, *reached[maximum.estimate.tobytes()], mixture)

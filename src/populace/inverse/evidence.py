@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from populace.core.transitions import Moves, Transition
+from populace.core.transitions import Moves
 from populace.errors import DataError, FormulaError, InputError
 from populace.expressions import Expression, parse
 from populace.games.game import Game
@@ -18,7 +18,7 @@ from populace.inverse.covariates import load_covariates
 from populace.inverse.dynamics import estimate_transition
 from populace.inverse.own_columns import OwnColumns, complete, sort_columns
 from populace.inverse.scope import CROWD_NAMES, LabelScope, SettingScope, Window, experience_name
-from populace.inverse.setting import ACTION, GROUP, MARKET, STATE, Setting, Variable, along
+from populace.inverse.setting import ACTION, GROUP, MARKET, STATE, FixedTransition, Setting, Variable, along
 from populace.tables.panel import Panel
 
 YEARLY_DISCOUNT = 0.95
@@ -169,14 +169,14 @@ def _check_timing(panel: Panel, discount: float, periods: int | None, expectatio
         )
     if periods is not None and periods < len(panel.times) - panel.moves:
         raise InputError(
-            f"The horizon counts periods from the first, and the panel has choices in {len(panel.times) - panel.moves}. "
+            f"The horizon counts periods from the first; the panel has choices in {len(panel.times) - panel.moves}. "
             f"Raise --horizon from {periods} to at least that."
         )
     if periods is not None and expectations == "today":
         raise InputError("Agents cannot expect today to last in a life that ends with the calendar. Name their --age.")
 
 
-def _place_variables(panel: Panel, game: Game | None, transition: Transition | None) -> dict[str, Variable]:
+def _place_variables(panel: Panel, game: Game | None, transition: FixedTransition | None) -> dict[str, Variable]:
     def plain(axis: int, labels: tuple) -> Variable:
         return Variable(along(axis, np.arange(len(labels))), labels, positional=game is not None)
 

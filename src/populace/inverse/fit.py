@@ -54,7 +54,7 @@ def fit(
     Args:
         panel: From `read_panel`.
         reward: A formula, such as `"C(state) + move + log(share)"`.
-        game: A game or its name. It gives the states, actions, transitions, horizon and discount; its reward is ignored.
+        game: A game or its name. It gives the states, actions, transitions, horizon and discount, but no reward.
         parameters: For a game given by name, its parameters.
         covariates: Tables (paths or frames) whose columns the formula may name.
         discount: Per period, or `"estimate"`. By default the game's, else 0.95 a year for dates, else 0.95 a period.

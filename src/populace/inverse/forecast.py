@@ -72,13 +72,12 @@ class Forecast(Reportable):
         state, span = self._most_changed()[0], f"from {self.times[0]!r} to {self.times[-1]!r}"
         before, after = (_percent(path[-1, state]) for path in (self.baseline_flow, self.flow))
         if not self.change:
-            return f"With no change, {span}, {self.states[state]!r} goes from {_percent(self.flow[0, state])} to {after} of the crowd."
-        doubt = (
-            ""
-            if self.change_range is None
-            else f" Over the fit's checks the change is {_span(self.change_range, state)} points."
-        )
-        return f"With {self.change}, {span}, {self.states[state]!r} ends with {after} of the crowd instead of {before}.{doubt}"
+            start = _percent(self.flow[0, state])
+            return f"With no change, {span}, {self.states[state]!r} goes from {start} to {after} of the crowd."
+        said = f"With {self.change}, {span}, {self.states[state]!r} ends with {after} of the crowd instead of {before}."
+        if self.change_range is None:
+            return said
+        return f"{said} Over the fit's checks the change is {_span(self.change_range, state)} points."
 
     def summary(self) -> Sequence[Block]:
         shown = sorted(self._most_changed()[:_MOST_ROWS])

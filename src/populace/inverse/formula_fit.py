@@ -28,7 +28,7 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
     problem, maximum = fit.problem, fit.maximum
     uncertainty, errors = error_bars(fit)
     found = coefficients([term.name for term in problem.terms], maximum, uncertainty)
-    converged = maximum.converged or bool(maximum.unbounded.any())
+    converged, tolerance = maximum.converged, checks.refit_tolerance(fit, uncertainty.std_error)
 
     parts = held_out.split(problem.evidence, seed)
     made, beside, notes = [], None, []
@@ -36,9 +36,13 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
         made.append(checks.other_crowd(fit, other))
         beside = _beside(found, made[0], other)
         notes += _crowd_notes(problem, found, made[0], beside)
-    shorter = checks.without_last_period(fit) if converged and (run_checks or (parts and parts.by_period)) else None
+    shorter = (
+        checks.without_last_period(fit, tolerance)
+        if converged and (run_checks or (parts and parts.by_period))
+        else None
+    )
     if shorter is not None and run_checks:
-        made += [shorter, *track(checks.remaining_checks(fit), "Checks", total=4)]
+        made += [shorter, *track(checks.remaining_checks(fit, tolerance), "Checks", total=4)]
         found = checks.judge(fit, found, made)
     elif not converged:
         found = [replace(item, std_error=None, robust=False, note="the fit did not converge") for item in found]
@@ -94,9 +98,7 @@ def _final_setting(fit: Estimate) -> Setting:
 
 def _held_out_likelihood(fit: Estimate, parts: held_out.Split, shorter: checks.Check | None) -> float | None:
     if not parts.by_period:
-        trained = estimate(
-            fit.problem.with_choices(parts.train), fit.maximum.estimate, near=fit, tolerance=checks.TOLERANCE
-        )
+        trained = estimate(fit.problem.with_choices(parts.train), fit.maximum.estimate, near=fit, tolerance=0.05)
         return trained.log_likelihood(parts.test) if trained is not None and trained.maximum.converged else None
     if shorter is None or shorter.fit is None:
         return None
@@ -123,7 +125,7 @@ def _crowd_notes(
     problem: Problem, found: Sequence[Coefficient], check: checks.Check, beside: dict[str, Any]
 ) -> list[str]:
     if check.fit is None:
-        return [f"There is no estimate {check.name} to compare: {check.remark}."]
+        return [f"There is no estimate {check.name} to compare, as that fit did not converge."]
     pairs = [
         f"{item.term} is {format_cell(item.estimate)} with the {problem.crowd} crowd and "
         f"{format_cell(other['estimate'])} {check.name}"

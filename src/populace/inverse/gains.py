@@ -69,11 +69,10 @@ def gain_gradient(before: Scenario, after: Scenario, value_change: np.ndarray, m
 
 def elasticities(baseline: Scenario, covariate: str, steps: int) -> dict[str, Any] | None:
     """Each place's response to a lasting 1% rise of `covariate` in that place alone. None if it cannot be computed."""
-    setting, reward = baseline.setting, baseline.reward
+    setting = baseline.setting
     if covariate not in setting.covariates:
-        raise InputError(
-            f"The model has no covariate {covariate!r}. {suggestion(covariate, setting.covariates) if setting.covariates else ''}"
-        )
+        way_out = suggestion(covariate, setting.covariates) if setting.covariates else "Fit it with --covariates."
+        raise InputError(f"The model has no covariate {covariate!r}. {way_out}")
     old = setting.covariates[covariate]
     by_action = old.values.shape[ACTION] > 1 and setting.places == setting.actions
     if not by_action and old.values.shape[STATE] == 1:

@@ -19,6 +19,9 @@ from populace.inverse.setting import MARKET, TIME
 from populace.inverse.terms import Term
 from populace.stats.choices import Choices, Slopes, Vector
 
+EDGE = 30.0
+"""An equilibrium that multiplies a push by more than this is barely stable."""
+
 MAX_SLOPES = 10**9
 """Cells that a fit holds a derivative for, times its coefficients."""
 
@@ -79,6 +82,7 @@ class Likelihood:
                 f"{design.size:,} coefficients over {np.prod(self.shape):,} cells is past the limit of {MAX_SLOPES:,} "
                 "for their product. Use fewer terms, states or periods."
             )
+        self.struggles = 0.0  # Equilibria that were not found, or were barely stable.
         self._last: tuple[Vector, Solved, Sensitivity] | None = None
 
     def cells(self, choices: pl.DataFrame) -> Int[np.ndarray, "N"]:
@@ -145,7 +149,15 @@ class Likelihood:
             shift = sensitivity.crowds @ step
             start = earlier.crowds + shift / max(1, float(np.abs(shift / (1 + np.abs(earlier.crowds))).max()) * 4)
             solved = self.system.solve(coefficients, discount, start, patience=3)
+        if not solved.converged:
+            # Far from the edge, a failure means only that the step was too long.
+            self.struggles += 1 if self._last is not None and self._last[2].amplification > 2 else 0.1
         return solved if solved.converged else None
+
+    @property
+    def on_edge(self) -> bool:
+        """Whether the last equilibrium is about to lose its stability, so that a tiny push would move it far."""
+        return self._last is not None and self._last[2].amplification > EDGE
 
     def log_policy(self, solved: Solved) -> Float[np.ndarray, "M T G S A"]:
         return solved.log_policy[:, : self.shape[TIME]]
@@ -158,6 +170,7 @@ class Likelihood:
             solved, with_discount=problem.learn_discount, logit_periods=self.shape[TIME], start=start
         )
         self._last = parameters, solved, sensitivity
+        self.struggles += sensitivity.amplification > EDGE
         slopes, size = sensitivity.logits, len(self.scales)
         if problem.learn_discount:
             discount = problem.discount_at(parameters)

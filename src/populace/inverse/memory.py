@@ -1,4 +1,4 @@
-"""A test for memory: within one period and state, does where agents were (or what they did) before predict their choice?"""
+"""A test for memory: within one period and state, does an agent's past predict its choice?"""
 
 from typing import NamedTuple
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from populace.core.passes import Turnover
-from populace.core.transitions import Dense, Moves, Sparse, Transition
+from populace.core.transitions import Dense, Moves, Sparse
 from populace.errors import GameError
 from populace.games.game import Game
 from populace.games.loading import BUILTINS, load_game
 from populace.inverse.model import Model
 from populace.inverse.rewards import FormulaReward, Reward, Variant
-from populace.inverse.setting import Covariate, Setting, Variable
+from populace.inverse.setting import Covariate, FixedTransition, Setting, Variable
 from populace.runtime.display import plain
 from populace.runtime.saving import PathLike, load_archive, save_archive
 from populace.stats.coefficients import Coefficient
@@ -97,10 +97,10 @@ def _pack_setting(setting: Setting) -> tuple[dict[str, Any], dict[str, Any]]:
 def _unpack_setting(fields: dict[str, Any], arrays: Arrays, game: Game | None) -> Setting:
     turnover: Any = _within("turnover", arrays)
     operator: Any = _within("transition", arrays)
+    simple: dict[str, Any] = {name: fields[name] for name in _SETTING_FIELDS}
+    simple |= {name: tuple(fields[name]) for name in _LABELS} | {name: arrays.get(name) for name in _SETTING_ARRAYS}
     setting = Setting(
-        **{name: tuple(fields[name]) for name in _LABELS},
-        **{name: fields[name] for name in _SETTING_FIELDS},
-        **{name: arrays.get(name) for name in _SETTING_ARRAYS},
+        **simple,
         spelling={role: tuple(labels) for role, labels in fields["spelling"].items()},
         variables={
             name: Variable(arrays[f"variable/{index}"], tuple(labels), positional)
@@ -122,11 +122,11 @@ def _unpack_setting(fields: dict[str, Any], arrays: Arrays, game: Game | None) -
     return setting
 
 
-def _check_consistent(setting: Setting, transition: Transition | None) -> None:
+def _check_consistent(setting: Setting, transition: FixedTransition | None) -> None:
     """Compiled code would clip a bad index without a word."""
     groups, states, actions = setting.shape
     whole = (len(setting.markets), len(setting.times), groups, states, actions)
-    indices = [(setting.place_of, len(setting.places)), (setting.type_of, len(setting.types))]
+    indices: list[tuple[Any, int]] = [(setting.place_of, len(setting.places)), (setting.type_of, len(setting.types))]
     indices += [(item.codes, len(item.labels)) for item in setting.variables.values()]
     indices += [(transition.successors, states)] if isinstance(transition, Sparse) else []
     sound = (

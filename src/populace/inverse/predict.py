@@ -69,11 +69,10 @@ def predict(
     priced = gains.money_column(model, money) if money else None
     window, steps = _window(change.after, start, steps)
     initial, weights = change.before.mass[:, window.periods[0]], _market_weights(change.before, market)
-    before = Scenario(change.before, window, model.reward, initial, weights)
-    after = before
+    far_sighted = Scenario(change.before, window, model.reward, initial, weights)
+    before = after = far_sighted.steadied(steps)
     if change.words:
-        moved = initial if change.initial is None or start is not None else change.initial
-        after = Scenario(change.after, window, model.reward, moved, weights, extra, near=before)
+        after = before.changed(change.after, initial if change.initial is None or start else change.initial, extra)
 
     shown = slice(steps + 1)
     forecast = Forecast(
@@ -96,8 +95,16 @@ def predict(
         return forecast
 
     notes: list[str] = []
+    if before is not far_sighted:
+        sight = (
+            "expect each period's world to last" if before.setting.outlook == "today" else "see only the periods shown"
+        )
+        notes.append(
+            "The pull of the crowd is so strong that far-sighted agents would have several equilibria, each a rush to "
+            f"wherever they all expect one. So here they {sight}, and no long run is given."
+        )
     intervals, gain_error = _intervals(model, before, after, shown, priced, notes)
-    pairs = _under_checks(model, before, after, notes) if change.words else []
+    pairs = _under_checks(model, far_sighted, after, steps, notes) if change.words else []
     changes = [forecast.flow - forecast.baseline_flow, *(new.shares[shown] - old.shares[shown] for old, new in pairs)]
     other_gains = [gains.mean_gain(old, new, priced) for old, new in pairs]
     others = [shares[shown] for shares in after.other_equilibria()]
@@ -105,7 +112,7 @@ def predict(
         forecast,
         **intervals,
         change_range=_range(changes),
-        long_run=None if change.after.horizon else _long_run(before, after, pairs, notes),
+        long_run=None if change.after.horizon or before is not far_sighted else _long_run(before, after, pairs, notes),
         gains=gains.gains(model, before, after, priced, gain_error, other_gains) if change.words else None,
         elasticities=gains.elasticities(before, elasticity, steps) if elasticity else None,
         other_equilibria=others,
@@ -161,7 +168,7 @@ def _period(setting: Setting, start: Label) -> int:
         position = known.index(wanted) if wanted in known else None
     if position is None:
         raise InputError(
-            f"The change must come in a period whose crowd is known, {setting.times[0]!r} to {setting.times[-1]!r}, not "
+            f"The change must come when the crowd is known, {setting.times[0]!r} to {setting.times[-1]!r}, not "
             f"{start!r}. For a later one, put the time in the change, as in --bonus '0.5 * (time >= ...)'."
         )
     return position
@@ -197,7 +204,7 @@ def _intervals(
         if np.abs(gradient * chain @ blind).max(initial=0) > _BLIND:
             terms = listing((item.term for item in model.coefficients if not item.identified), 4) or "the discount"
             notes.append(
-                f"{what} depends on {terms}, which choices cannot reveal: other values fit as well and give another answer."
+                f"{what} depends on {terms}, which choices cannot reveal: other values fit as well and change it."
             )
             return None
         return derived_error(covariances, gradient * chain)
@@ -220,13 +227,14 @@ def _intervals(
     }, None if gain is None else float(gain)
 
 
-def _under_checks(model: Model, before: Scenario, after: Scenario, notes: list[str]) -> list[tuple[Scenario, Scenario]]:
+def _under_checks(
+    model: Model, before: Scenario, after: Scenario, steps: int, notes: list[str]
+) -> list[tuple[Scenario, Scenario]]:
     def varied(variant: Variant) -> tuple[Scenario, Scenario]:
-        old = replace(
-            before, reward=variant.reward, setting=replace(before.setting, discount=variant.discount), near=before
-        )
+        setting = replace(before.setting, discount=variant.discount)
+        old = replace(before, reward=variant.reward, setting=setting).steadied(steps)
         discount = variant.discount if after.setting.discount == before.setting.discount else after.setting.discount
-        return old, replace(after, reward=variant.reward, setting=replace(after.setting, discount=discount), near=old)
+        return old, old.changed(replace(after.setting, discount=discount), after.initial, after.bonus)
 
     pairs = {variant.name: varied(variant) for variant in model.variants}
     if failed := [name for name, (old, new) in pairs.items() if not (old.solved.converged and new.solved.converged)]:

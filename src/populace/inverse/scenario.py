@@ -1,4 +1,4 @@
-"""One world of a what-if, with or without the change: its path, how sure that is, and where it leads in the long run."""
+"""One world of a what-if, with or without the change: its path, how sure that is, and its long run."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from populace.inverse.scope import Window
 from populace.inverse.setting import Setting
 from populace.stats.choices import Slopes
 
+_STEADY = 0.95
 _DISTINCT = 1e-4  # Equilibria whose shares differ by less are one.
 
 
@@ -47,10 +48,30 @@ class Scenario:
 
     @cached_property
     def solved(self) -> Solved:
-        if self.near is None or not self.near.solved.converged:
+        if self.near is None or self.near.system.shape != self.system.shape or not self.near.solved.converged:
             return self._solve(self.system.observed_crowds(), settle=5)
         near = self.near.solved
         return self._solve(self.system.crowds_of(near.mass[:, :-1], np.exp(near.log_policy)), settle=5)
+
+    def steadied(self, steps: int) -> "Scenario":
+        """This scenario, with its agents' foresight cut back until expectations cannot fulfil themselves.
+
+        Where a crowd attracts, far sight allows a rush to any place that everyone expects a rush to. Such paths say
+        nothing about a change, so agents then see only the `steps` shown, or else expect each day's world to last.
+        """
+        if self.setting.outlook != "lasts":
+            return self
+        shorter = replace(self, window=replace(self.window, periods=self.window.periods[: steps + 1]))
+        for scenario in (self, shorter):
+            system = scenario.system
+            if system.feedback(self.reward.coefficients, self.setting.discount, system.observed_crowds()) < _STEADY:
+                return scenario
+        return replace(shorter, setting=replace(self.setting, expectations="today"))
+
+    def changed(self, setting: Setting, initial: np.ndarray, bonus: Expression | None) -> "Scenario":
+        """The same agents in another setting."""
+        setting = replace(setting, expectations=self.setting.expectations)
+        return replace(self, setting=setting, initial=initial, bonus=bonus, near=self)
 
     @property
     def shares(self) -> Float[np.ndarray, "T+1 P"]:

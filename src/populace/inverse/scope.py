@@ -146,8 +146,9 @@ class SettingScope(LabelScope):
             self.check_covariates(condition, allowed)
             allowed = allowed & (self.value(condition) != 0)
             if not allowed.any(-1).all():
+                stuck = self.place(~allowed.any(-1)[..., None])
                 raise FormulaError(
-                    f"--available {setting.available!r} leaves no option open{self.place(~allowed.any(-1)[..., None])}. "
+                    f"--available {setting.available!r} leaves no option open{stuck}. "
                     "It must be true for at least one action in every state."
                 )
         return allowed
@@ -206,4 +207,4 @@ def _is_label(value: Any, variable: Variable, is_equality: bool) -> bool:
 
 
 def _any_along(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return mask.any(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
+    return np.asarray(mask.any(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True))

@@ -1,6 +1,7 @@
 """Where to start a fit, so that it ends at the right maximum."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,6 @@ from scipy.special import logit
 from populace.inverse.estimation import Estimate, estimate
 from populace.inverse.evidence import with_hidden_types
 from populace.inverse.likelihood import Problem
-from populace.stats.choices import Vector
 
 
 def first_fit(problem: Problem, seed: int = 0) -> Estimate | None:
@@ -25,41 +25,24 @@ def first_fit(problem: Problem, seed: int = 0) -> Estimate | None:
     return estimate(problem, start)
 
 
-def refit(problem: Problem, near: Estimate, *, tolerance: float = 1e-4) -> Estimate | None:
+def refit(problem: Problem, near: Estimate, *, tolerance: float = 1e-4, patience: int = 40) -> Estimate | None:
     """Solve `problem`, whose first terms are those of `near`, starting from there.
 
     Crowds that attract can have unstable equilibria, across which the likelihood breaks up. So an equilibrium fit
     starts with no crowd effect and follows the equilibrium that grows from it.
     """
     extra = len(problem.terms) - len(near.problem.terms)
-    starts = [near.maximum.estimate]
-    if problem.crowd == "equilibrium" and any(term.reads_crowd for term in problem.terms):
-        is_same_model = near.solved.is_equilibrium and problem.discount <= near.problem.discount and not extra
-        starts = [*starts, _without_crowd(near)][:: 1 if is_same_model else -1]
-    best = None
-    for start in starts:
-        start = np.insert(start, len(near.problem.terms), np.zeros(extra))
-        found = estimate(problem, start, near=near, tolerance=tolerance)
-        if found is not None and (found.maximum.converged or found.maximum.unbounded.any()):
+    start = np.insert(near.maximum.estimate, len(near.problem.terms), np.zeros(extra))
+    crowd = [index for index, term in enumerate(problem.terms) if term.reads_crowd]
+    is_alike = near.solved.is_equilibrium and problem.discount == near.problem.discount and not extra
+    climb = partial(estimate, problem, near=near, tolerance=tolerance, patience=patience)
+    if problem.crowd == "observed" or not crowd or (is_alike and not near.maximum.unbounded[crowd].any()):
+        found = climb(start)
+        if found is not None or problem.crowd == "observed" or not crowd:
             return found
-        best = best or found
-    return best
-
-
-def _without_crowd(fit: Estimate) -> Vector:
-    """The estimate with no crowd effect, the other terms making up for it as well as they can."""
-    crowd = np.flatnonzero([term.reads_crowd for term in fit.problem.terms])
-    rest = np.flatnonzero([not term.reads_crowd for term in fit.problem.terms])
-    information, start = fit.maximum.curvature.information, fit.maximum.estimate.copy()
-    norms = np.sqrt(fit.maximum.curvature.magnitude[rest]) + 1e-100
-    system = information[np.ix_(rest, rest)] / np.outer(norms, norms) + 1e-9 * np.eye(len(rest))
-    start[rest] += (
-        fit.maximum.identified[rest]
-        * np.linalg.solve(system, information[np.ix_(rest, crowd)] @ start[crowd] / norms)
-        / norms
-    )
     start[crowd] = 0
-    return start
+    plain = estimate(replace(problem, crowd="observed"), start, tolerance=max(tolerance, 0.3), fixed=crowd)
+    return plain and climb(plain.maximum.estimate)
 
 
 def _best_mixture(problem: Problem, seed: int) -> Estimate | None:

@@ -9,12 +9,14 @@ from jaxtyping import Bool, Float, Int
 
 from populace.core.passes import Turnover
 from populace.core.sweep import Outlook
-from populace.core.transitions import Transition
+from populace.core.transitions import Dense, Moves, Sparse
 from populace.tables.panel import Label, Panel
 from populace.tables.times import later_times
 
 if TYPE_CHECKING:
     from populace.games.game import Game
+
+FixedTransition = Dense | Sparse | Moves
 
 
 class Variable(NamedTuple):
@@ -78,7 +80,7 @@ class Setting:
     seen: Bool[np.ndarray, "M T"]
     populations: Float[np.ndarray, "M"]
     turnover: Turnover | None
-    transition: Transition | None
+    transition: FixedTransition | None
     discount: float
     horizon: int | None
     share_floor: float

@@ -15,6 +15,7 @@ Evaluation = tuple[float, Callable[[], Curvature]]
 _MAX_STEPS = 200
 _FIRST_RADIUS = 10.0
 _FAR = 1e4  # A term worth this many units of logit noise makes choices certain.
+_FLAT = 0.01
 _SECANT_MEMORY = 6
 
 
@@ -34,7 +35,12 @@ class Maximum:
 
 
 def maximise(
-    evaluate: Callable[[Vector], Evaluation], start: Vector, scales: Vector, *, tolerance: float = 1e-4
+    evaluate: Callable[[Vector], Evaluation],
+    start: Vector,
+    scales: Vector,
+    *,
+    tolerance: float = 1e-4,
+    give_up: Callable[[], bool] = lambda: False,
 ) -> Maximum | None:
     """Climb from `start` until the next step is under `tolerance` standard errors. None if `start` has no likelihood.
 
@@ -52,11 +58,12 @@ def maximise(
     # With billions of choices the likelihood's own rounding exceeds any fixed tolerance.
     noise = 1e-12 * abs(height)
 
-    converged, steps = False, 0
+    converged, steps, gain = False, 0, np.inf
     while steps < _MAX_STEPS and radius > 1e-9:
         slope = split.whitener.T @ curvature.score
         converged = bool(slope @ slope <= max(tolerance**2, 1e-4 * noise))
-        if converged or (np.abs(estimate * scales) > _FAR).any():
+        converged |= bool(gain < _FLAT and (np.abs(estimate * scales) > _FAR).any())
+        if converged or give_up():
             break
         step, promised = _step(slope, _corrected(split, curvature, secants), split.whitener, scales, radius)
         length = float(np.linalg.norm(step * scales))
@@ -69,7 +76,7 @@ def maximise(
             ratio = (trial - height) / promised
             radius = max(radius, 3 * length) if ratio > 0.5 else radius if ratio > 0.1 else length / 2
 
-        before, old_split = curvature, split
+        before, old_split, gain = curvature, split, trial - height
         estimate, height, curvature = estimate + step, trial, curvature_there()
         split = identify(curvature, scales)
         unexplained = before.score - curvature.score - (before.information + curvature.information) @ step / 2
@@ -78,7 +85,8 @@ def maximise(
         lost = (lost | (old_split.identified & (steps > 2))) & ~split.identified
 
     far = np.abs(estimate * scales) > _FAR
-    unbounded = lost | far | (growing & split.identified & converged & (steps > 2))
+    vague = split.identified & (split.covariance.diagonal() > 0.1 * estimate**2)
+    unbounded = converged & (lost | (far & ~(split.identified & ~vague)) | (growing & vague & (steps > 2)))
     return Maximum(estimate, height, curvature, split, unbounded, converged, steps)
 
 
