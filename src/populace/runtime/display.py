@@ -34,7 +34,7 @@ class Result(ABC):
         """Paragraphs and tables for a person to read."""
 
     def __repr__(self) -> str:
-        return "\n\n".join(_as_text(block) for block in self.summary())
+        return "\n\n".join(as_text(block) for block in self.summary())
 
     def _repr_html_(self) -> str:
         return "".join(_as_html(block) for block in self.summary())
@@ -69,7 +69,7 @@ def format_cell(value: Any) -> str:
     return printable(str(value))
 
 
-def _as_text(block: Block) -> str:
+def as_text(block: Block) -> str:
     if isinstance(block, str):
         return textwrap.fill(printable(block), width=100, break_long_words=False, break_on_hyphens=False)
     cells = [[format_cell(value) for value in row] for row in [block.header, *block.rows]]
