@@ -1,6 +1,6 @@
 """Reading large panels, against the bare Polars queries that count them.
 
-    python benchmarks/panels.py [--rows 1000000 10000000] [--fit] [--ids text] [--order shuffled]
+    python benchmarks/panels.py [--rows 1000000 10000000] [--fit] [--ids text] [--order shuffled] [--polars sort]
 
 Each measurement is a process of its own, so that its peak memory is its own.
 """
@@ -75,8 +75,9 @@ def main():
     parser.add_argument("--order", choices=["sorted", "shuffled"], default="sorted")
     parser.add_argument("--ids", choices=["integer", "text"], default="integer")
     parser.add_argument("--fit", action="store_true", help="also time a whole fit, with its imports")
+    parser.add_argument("--polars", nargs="*", choices=["sort", "join"], default=["sort", "join"])
     options = parser.parse_args()
-    methods = ["polars sort", "polars join", "read_panel", *(["read and fit"] if options.fit else [])]
+    methods = [*(f"polars {how}" for how in options.polars), "read_panel", *(["read and fit"] if options.fit else [])]
     print(f"{'rows':>12}  {'shape':8}{'method':14}{'choices':>12}{'wall s':>9}{'CPU s':>8}{'peak GiB':>10}")
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as folder:

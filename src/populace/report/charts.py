@@ -79,12 +79,12 @@ def largest(sizes: np.ndarray, most: int) -> np.ndarray:
 def scatter_chart(
     caption: str, labels: Sequence[object], across: np.ndarray, up: np.ndarray, names: tuple[str, str]
 ) -> Chart:
-    """A dot for each label against the line of equality. The few furthest out are named."""
+    """A dot for each label against the line of equality. The two at the ends are named."""
     chart = Chart(caption, 3.8)
     (axes,) = chart.panels()
     axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     axes.plot(across, up, "o", color=BLUE, alpha=0.6, markersize=4, rasterized=len(labels) > 1000)
-    for place in largest(np.hypot(across, up), 4):
+    for place in {int(across.argmin()), int(across.argmax())}:
         axes.annotate(
             caption_of(labels[place], 20),
             (across[place], up[place]),
@@ -136,7 +136,7 @@ def path_chart(
         low, high = axes.get_ylim()
         if high - low < (least := 0.02 * max(high, 1e-4)):  # Rounding should not look like a trend.
             axes.set_ylim((low + high - least) / 2, (low + high + least) / 2)
-        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 8):g}%"))
         label_axis(axes.xaxis, times, _fitting(times, columns))
     for axes in grid[len(titles) :]:

@@ -17,14 +17,15 @@ Term = Mapping[str, Any]
 
 _MOST_TERMS = 25
 _MOST_FAMILIES = 4
-_KEY = "Dots are estimates and thin lines 95% intervals. A thick orange line is the range of a term that is not robust."
 
 
 def coefficients_plot(result: Fitted) -> Chart | None:
     """The terms that are not levels of a `C(...)`."""
     terms = [term for term in _families(result)[""] if term["identified"]][:_MOST_TERMS]
-    caption = f"{_KEY} Each row has its own scale, with zero at the grey line."
-    return term_chart(caption, [term["term"] for term in terms], *_ends(terms)) if terms else None
+    if not terms:
+        return None
+    caption = f"{_key(terms)} Each row has its own scale, with zero at the grey line."
+    return term_chart(caption, [term["term"] for term in terms], *_ends(terms))
 
 
 def levels_plot(result: Fitted) -> Chart | None:
@@ -52,18 +53,24 @@ def agreement_plot(result: Fitted) -> Chart | None:
     """Where there are too many states to show each: every state's predicted change against its observed one."""
     if (flows := _flows(result)) is None or len(result["states"]) <= MAX_PANELS:
         return None
-    observed = flows[0]
+    observed, predicted = flows
+    # Not the last period: with a constant for each state, a fit matches that one by construction.
+    worst = np.nanargmax(np.abs(observed - predicted).sum(axis=1))
     caption = (
-        f"Each state's change in share from {result['times'][0]} to {result['times'][len(observed) - 1]}, in "
-        "percentage points. A perfect model would put every dot on the line."
+        f"Each state's change in share, in percentage points, from time {result['times'][0]} to {result['times'][worst]}, "
+        "when the model is furthest off. A perfect model would put every dot on the line."
     )
-    changes = (100 * (flow[-1] - observed[0]) for flow in flows)
+    changes = (100 * (flow[worst] - observed[0]) for flow in flows)
     return charts.scatter_chart(caption, result["states"], *changes, ("observed change", "predicted change"))
 
 
 def held_out_plot(result: Fitted) -> Chart | None:
     """The model against copying the data and against chance."""
-    names = {"model": "this model", "cloning": "copying past choices", "uniform": "choosing at random"}
+    names = {
+        "model": "this model",
+        "cloning": "copying past choices (cloning)",
+        "uniform": "choosing at random (uniform)",
+    }
     scores = {name: result["held_out"][key] for key, name in names.items() if result["held_out"][key] is not None}
     colours = [BLUE if name == names["model"] else GREY for name in scores]
     caption = "Mean log loss per held-out choice. Shorter is better."
@@ -89,24 +96,31 @@ def finding(result: Fitted) -> list[Part]:
 def sections(result: Fitted) -> dict[str, Sequence[Part]]:
     """All that a page says about a model, after its finding."""
     split = result["held_out"].get("split")
+    checks = _checks(result)
+    said = {part.text for part in checks if isinstance(part, Caution)}
     return {
         "The reward": _reward(result),
         "What could not be learned": _unlearned(result),
-        "Does it survive other assumptions?": _checks(result),
+        "Does it survive other assumptions?": checks,
         "The observed and the predicted crowd": [_replay(result), crowd_plot(result), agreement_plot(result)],
         "The held-out check": [
             split and f"Kept back from a second fit, and then predicted: {split}.",
             held_out_plot(result),
         ],
-        "Assumptions and notes": result["notes"],
+        "Assumptions and notes": [note for note in result["notes"] if note not in said],
     }
+
+
+def _family(term: Term) -> str:
+    stem = term["term"].partition("[")[0]
+    return stem if "C(" in stem and term["term"].endswith("]") else ""
 
 
 def _families(result: Fitted) -> dict[str, list[Term]]:
     """Terms such as `C(state)[TX]` by their stem, and single terms under an empty name."""
     families = defaultdict(list, {"": []})
     for term in result["coefficients"]:
-        families[term["term"].partition("[")[0] if term["term"].endswith("]") else ""].append(term)
+        families[_family(term)].append(term)
     return families
 
 
@@ -117,12 +131,17 @@ def _ends(terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.array([term["estimate"] for term in terms], float), np.array(bounds, float).T, doubtful
 
 
+def _key(terms: Sequence[Term]) -> str:
+    doubt = " A thick orange line is the range of a term that is not robust." * bool(_ends(terms)[2].any())
+    return f"Dots are estimates and thin lines 95% intervals.{doubt}"
+
+
 def _levels(name: str, terms: Sequence[Term]) -> Chart | None:
     terms = sorted((term for term in terms if term["identified"]), key=lambda term: term["estimate"])
-    labels = [term["term"].removeprefix(name)[1:-1] for term in terms]
+    labels = [term["term"].removeprefix(name)[1:-1].replace("][", ", ") for term in terms]
     if not terms:
         return None
-    caption = f"The levels of {name} against the reference level, from {labels[0]!r} up to {labels[-1]!r}. {_KEY}"
+    caption = f"The levels of {name} against the reference level, in order of size. {_key(terms)}"
     return level_chart(caption, labels, *_ends(terms))
 
 
@@ -167,7 +186,7 @@ def _unlearned(result: Fitted) -> list[Part]:
 
 def _checks(result: Fitted) -> list[Part]:
     checks = [check for check in result.get("checks") or () if check["estimates"] is not None]
-    places = [place for place, term in enumerate(result["coefficients"]) if not term["term"].endswith("]")]
+    places = [place for place, term in enumerate(result["coefficients"]) if not _family(term)]
     places = [place for place in places if result["coefficients"][place]["identified"]][:8]
     if not checks or not places:
         return []
@@ -186,7 +205,7 @@ def _flows(result: Fitted) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     observed, predicted = (np.array(result[name], float) for name in ("observed_flow", "predicted_flow"))
     seen = np.nansum(observed[: min(len(predicted), len(result["times"]))], axis=1) > 0
-    if seen.sum() < 2:
+    if seen.sum() < 2 or not seen[0]:
         return None
     periods = np.flatnonzero(seen)[-1] + 1
     return np.where(seen[:periods, None], observed[:periods], np.nan), predicted[:periods]
@@ -200,8 +219,10 @@ def _replay(result: Fitted) -> str:
         charts.percent(np.nanmean(np.abs(observed - flow)[1:].sum(axis=1)) / 2) for flow in (predicted, observed[0])
     )
     return (
-        f"Run forward from the crowd of {result['times'][0]}, the model has {wrong} of the crowd in the wrong state in "
-        f"an average period. Assuming that the shares never change would have {unmoved}."
+        f"Run forward from the crowd at time {result['times'][0]}, the model has {wrong} of the crowd in the wrong state in "
+        f"an average period. Assuming that the shares never change would have {unmoved}. The model was fitted to these "
+        "periods and is told who joins and leaves, so this is no test of a forecast. With few agents, chance "
+        "alone makes for large misses."
     )
 
 

@@ -1,6 +1,6 @@
 """The page and the plots of a what-if. With the fit's dictionary under `model`, the page shows that too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,12 +55,11 @@ def page(result: Predicted) -> Page:
         finding.append(
             Caution(f"This is one of {others + 1} equilibria that turned up. The crowd could settle on another.")
         )
-    sections = {
-        "The what-if" if result["change"] else "The forecast": [
-            crowd_plot(result),
-            change_plot(result),
-            _shares(result),
-        ],
+    names = ("flow", "baseline_flow", "change_interval", "change_range")
+    last = _shares(result, f"in {result['times'][-1]}", {name: _last(result, name) for name in names if result[name]})
+    sections: dict[str, Sequence[Part]] = {
+        "The what-if" if result["change"] else "The forecast": [crowd_plot(result), change_plot(result), last],
+        "The long run": [_shares(result, "in the long run", result["long_run"])] if result["long_run"] else [],
         "Who gains and who loses": _gains(result),
         "Elasticities": _elasticities(result),
         "Notes on this prediction": result["notes"],
@@ -80,33 +79,32 @@ def _change(result: Predicted) -> np.ndarray:
     return np.nan_to_num(_last(result, "flow") - before)
 
 
-def _by_state(result: Predicted, title: str, columns: Mapping[str, Any], sizes: np.ndarray) -> Table | Folded:
+def _by_state(
+    result: Predicted, title: str, columns: Mapping[str, Any], sizes: np.ndarray, corner: str = "state"
+) -> Table | Folded:
     """A table of `columns`, each a list by state; if it is long, folded and with the largest `sizes` first."""
     states = result["states"]
     order = (
         np.argsort(-np.nan_to_num(sizes), kind="stable")[:MAX_ROWS] if len(states) > MAX_PANELS else range(len(states))
     )
-    table = Table(["state", *columns], [[str(states[s]), *(cells[s] for cells in columns.values())] for s in order])
+    table = Table([corner, *columns], [[str(states[s]), *(cells[s] for cells in columns.values())] for s in order])
     return table if len(states) <= MAX_PANELS else Folded(f"{title} of {len(order):,} states, the largest first", table)
 
 
-def _shares(result: Predicted) -> Table | Folded:
-    def shares(values: Any) -> list[str]:
-        return [percent(share) for share in np.array(values, float)]
-
-    end, long_run = result["times"][-1], result["long_run"]
-    columns: dict[str, Any] = {f"in {result['times'][0]}": shares(result["flow"][0])}
+def _shares(result: Predicted, title: str, figures: Mapping[str, Any]) -> Table | Folded:
+    """`figures` has the fields of a forecast at one time: the flows [S] and any bounds [2, S]."""
+    before, after = (np.array(figures[name], float) for name in ("baseline_flow", "flow"))
+    names = ("without the change", "with it")
     if not result["change"]:
-        columns[f"in {end}"] = shares(result["flow"][-1])
-    else:
-        columns |= {f"in {end}, without": shares(result["baseline_flow"][-1]), "with": shares(result["flow"][-1])}
-        columns["effect, points"] = [f"{100 * change:+.3g}" for change in _change(result)]
-        for title, name in (("95% interval", "change_interval"), ("over checks", "change_range")):
-            columns |= {title: [span(ends, 3) for ends in 100 * _last(result, name).T]} if result[name] else {}
-    if long_run:
-        columns |= {"long run, without": shares(long_run["baseline_flow"])} if result["change"] else {}
-        columns["long run"] = shares(long_run["flow"])
-    return _by_state(result, "The table", columns, np.abs(_change(result)))
+        before, names = np.array(result["flow"][0], float), (f"in {result['times'][0]}", title)
+    columns: dict[str, Any] = {
+        name: list(map(percent, flow)) for name, flow in zip(names, (before, after), strict=True)
+    }
+    columns["difference, points"] = [f"{100 * change:+.3g}" for change in after - before]
+    for heading, name in (("95% interval", "change_interval"), ("over the checks", "change_range")):
+        if result["change"] and figures.get(name) is not None:
+            columns[heading] = [span(ends, 3) for ends in 100 * np.array(figures[name], float).T]
+    return _by_state(result, "The table", columns, np.abs(after - before), corner=f"share {title}")
 
 
 def _gains(result: Predicted) -> list[Part]:
