@@ -47,7 +47,7 @@ def solve(
         game: A built-in game (see `populace games`), or file.py:name.
         temperature: 0 asks for a Nash equilibrium, and more for a soft one.
         social: Find the policy that is best for all instead.
-        method: auto, newton, accelerated, fictitious-play, mirror-descent, fixed-point or prior-descent.
+        method: auto, newton, accelerated, optimistic, fictitious-play, mirror-descent, fixed-point or prior-descent.
         tolerance: The largest exploitability (or residual) that counts as converged.
         max_steps: The most steps in all. By default this follows from the game's size.
         rate: The step size of one of the last four methods.

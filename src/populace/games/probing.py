@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from populace.core.compiling import quick_jit
 from populace.core.grid import Grid
 from populace.core.transitions import Moves, Sparse
 from populace.errors import GameError
@@ -59,7 +60,7 @@ def _raise_first(game: "Game", codes: np.ndarray, times: Any, crowds: list[str])
         raise GameError(_FAULTS[int(codes[place])].format(place=f"{where}, under {crowds[trial]}"))
 
 
-@jax.jit
+@quick_jit
 def _try_crowds(arena: GameArena, trials: Array, masses: Array) -> tuple[Array, Array]:
     def try_one(trial: Array) -> Array:
         allowed = arena.is_allowed(trial[0])
@@ -68,7 +69,7 @@ def _try_crowds(arena: GameArena, trials: Array, masses: Array) -> tuple[Array, 
     return jax.lax.map(try_one, trials), arena.terminal(masses[0])
 
 
-@jax.jit
+@quick_jit
 def _try_flow(arena: GameArena, mass: Array, policy: Array) -> Array:
     return jax.lax.map(lambda now: _faults(arena, *now), (jnp.arange(len(policy)), mass, policy))
 

@@ -1,7 +1,9 @@
-"""Mirror descent with Nesterov's momentum, which finds its own step size.
+"""Mirror descent that finds its own step size, with Nesterov's momentum or with optimism.
 
 The step follows the curvature seen between the last two policies (Malitsky and Mishchenko, 2020), and the momentum is
-dropped when it points uphill (O'Donoghue and Candes, 2015). Both are measured in the policy's Fisher metric.
+cut when it points the wrong way (O'Donoghue and Candes, 2015); both are measured in the policy's Fisher metric.
+Momentum suits games that are close to an optimisation, such as congestion. Where the crowd chases itself in circles it
+fails, and optimism (counting the last change of the gradient twice) succeeds.
 """
 
 from typing import Any, NamedTuple
@@ -13,41 +15,51 @@ from jaxtyping import Array
 
 from populace.solvers.loop import Method, Turn
 
-_FLOOR = -40.0
-"""The lowest log chance in a search for a Nash equilibrium: an action that fell further could not come back in time."""
+_FLOOR = -30.0
+"""The lowest log chance in a search for a Nash equilibrium: an action that fell further would not come back in time."""
 
 
 class _Memory(NamedTuple):
-    paths: Any  # [3, T, *Y, S, A]: the last logits, the gradient there, and the velocity.
-    pace: Any  # The step size, and the steps since the momentum was dropped.
+    logits: Any
+    gradient: Any
+    velocity: Any
+    pace: Any  # The step size, the age of the momentum, and how often the step size had to be cut.
 
 
 def _remember(policy: np.ndarray) -> _Memory:
-    return _Memory(np.zeros((3, *policy.shape)), np.zeros(2))
+    return _Memory(*[np.zeros(policy.shape)] * 3, np.zeros(3))
 
 
 def _step(turn: Turn, memory: _Memory) -> tuple[Array, _Memory]:
-    (last_logits, last_gradient, velocity), (rate, age) = memory
-    policy, first = turn.policy, turn.step == 0
+    """`turn.rate` is 1 for momentum and -1 for optimism, so that one compiled loop serves both."""
+    policy, temperature, (rate, age, cuts) = turn.policy, turn.temperature, memory.pace
+    has_momentum, is_first = turn.rate > 0, turn.step == 0
     allowed = ~jnp.isneginf(turn.seen.own_q)
-    logits = jnp.maximum(jnp.log(policy), _FLOOR if turn.temperature is None else -700.0)
-    gradient = jnp.where(allowed, turn.seen.own_q - (0 if turn.temperature is None else turn.temperature * logits), 0)
+    logits = jnp.maximum(jnp.log(policy), _FLOOR if temperature is None else -700.0)
+    gradient = jnp.where(allowed, turn.seen.own_q - (0 if temperature is None else temperature * logits), 0)
 
-    parts = jnp.stack([gradient, gradient - last_gradient, logits - last_logits, velocity])
-    parts -= (policy * parts).sum(-1, keepdims=True)
-    gradient, _, _, velocity = parts
+    def centred(values: Array) -> Array:
+        return values - (policy * values).sum(-1, keepdims=True)
+
+    gradient, change, move = map(centred, (gradient, gradient - memory.gradient, logits - memory.logits))
     weight = (turn.seen.mass[:-1, ..., None] + 0.01 / policy.shape[-2]) * policy
-    size, change, move, push = (weight * parts * parts.at[3].set(gradient)).reshape(4, -1).sum(-1)
+    changed, moved, push = (
+        (weight * a * b).sum() for a, b in ((change,) * 2, (move,) * 2, (memory.velocity, gradient))
+    )
 
-    stable = jnp.where(change > 0, C * jnp.sqrt(move / change), jnp.inf)
-    rate = jnp.where(first, R0 * jnp.sqrt(weight.sum() / (size + 1e-300)), jnp.minimum(G * rate, stable))
-    rate = jnp.minimum(rate, 1e12 if turn.temperature is None else 1 / turn.temperature)
+    stable = jnp.where(changed > 0, jnp.where(has_momentum, 0.9, 0.4) * jnp.sqrt(moved / changed), jnp.inf)
+    cuts = jnp.where((stable < rate) & ~is_first, cuts + 1, 0.999 * cuts)
+    opening = 0.5 * jnp.sqrt(weight.sum() / (changed + 1e-300))
+    rate = jnp.where(is_first, opening, jnp.minimum(rate * (1 + 0.5 / (1 + cuts) ** 2), stable))
+    rate = jnp.minimum(rate, 1e15 if temperature is None else 1 / temperature)
+
     age = jnp.where(push < 0, 0, age)
-    momentum = age / (age + 3)
-    velocity = momentum * velocity + rate * gradient
-    ahead = jnp.where(allowed, logits + momentum * velocity + rate * gradient, -jnp.inf)
-    return jax.nn.softmax(ahead), _Memory(jnp.stack([logits, gradient, velocity]), jnp.stack([rate, age + 1]))
+    momentum = jnp.where(has_momentum, age / (age + 3), 0)
+    velocity = momentum * memory.velocity + rate * gradient
+    ahead = logits + momentum * velocity + rate * (gradient + jnp.where(has_momentum | is_first, 0, change))
+    policy = jax.nn.softmax(jnp.where(allowed, ahead, -jnp.inf))
+    return policy, _Memory(logits, gradient, velocity, jnp.stack([rate, age + 1, cuts]))
 
 
-C, R0, G = 0.5, 0.5, 1.2
 ACCELERATED = Method("accelerated", _remember, _step, 1.0)
+OPTIMISTIC = Method("optimistic", _remember, _step, -1.0)

@@ -52,9 +52,10 @@ def _logits(policy: np.ndarray) -> np.ndarray:
 
 
 BEST_RESPONSE = Method("best-response", _nothing, _fixed_point, 1.0)
+FIXED_POINT = Method("fixed-point", _nothing, _fixed_point, 0.1)
 CLASSICAL = (
     Method("fictitious-play", _nothing, _fictitious_play, 1.0),
     Method("mirror-descent", _logits, _mirror_descent, 1.0),
-    Method("fixed-point", _nothing, _fixed_point, 0.1),
+    FIXED_POINT,
     Method("prior-descent", _logits, _prior_descent, 1.0),
 )

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from populace.core.compiling import quick_jit
 from populace.games.arena import GameArena
 
 _RESTART = 0.01
@@ -62,18 +63,23 @@ class Conditions:
         self.initial = np.asarray(arena.initial).ravel()
         self.scale = 1.0  # Of the game's rewards; the barrier is measured against it.
 
-    def start(self, mass: np.ndarray) -> Point:
-        """The prior, its flow `mass` and its values; also finds the game's scale."""
+    def start(self, policy: np.ndarray, mass: np.ndarray) -> tuple[Point, np.ndarray]:
+        """The point of a policy whose flow is `mass`, and what each action loses to the best. Sets the scale."""
         mass = mass.reshape(len(mass), -1)[: None if self.arena.horizon else 1]
-        point = Point(np.where(self.allowed, self.prior, 1e-300), np.zeros_like(mass), mass)
+        point = Point(np.where(self.allowed, policy.reshape(self.prior.shape), 1e-300), np.zeros_like(mass), mass)
         # Under so stiff a policy the conditions are linear in the values, and one step solves them.
-        point = point._replace(value=self.directions(point, 0.0, np.full(self.prior.shape, 1e100)).value[..., 0])
+        point = point._replace(value=self.directions(point, 0.0, slack=1e100).value[..., 0])
         q = np.where(self.allowed, np.asarray(_derivatives(self.arena, *point)[0])[..., -1], np.nan)
-        self.scale = float(np.max(np.nanmax(q, -1) - np.nanmin(q, -1))) or 1.0
-        return point
+        loss = np.nan_to_num(np.fmax.reduce(q, -1, keepdims=True) - q)
+        self.scale = float(loss.max()) or 1.0
+        return point, loss
 
-    def directions(self, point: Point, barrier: float, slack: np.ndarray | None = None) -> Directions:
-        """Newton's step at this barrier. `slack` is the dual of the policy, and is e w / p on the path."""
+    def directions(self, point: Point, barrier: Any, *, slack: Any = None, lean: Any = 1.0) -> Directions:
+        """Newton's step at this barrier, which is one number or [T, 1, 1].
+
+        `slack` is the dual of the policy, and is e w / p on the path. `lean` is how far the log of each period's
+        barrier rises in the second direction.
+        """
         policy, value, _ = point
         periods, size, actions = policy.shape
         q_parts, moved, moved_by_policy, q_by_policy, ending = _derivatives(self.arena, *point)
@@ -82,7 +88,7 @@ class Conditions:
         residual = q_parts[..., -1] - value[:periods, :, None] + pull - barrier
         if self.temperature:
             residual -= self.temperature * np.log(policy)
-        causes = np.concatenate([q_parts[..., :-1], residual[..., None], (pull - barrier)[..., None]], -1)
+        causes = np.concatenate([q_parts[..., :-1], residual[..., None], (lean * (pull - barrier))[..., None]], -1)
         stiffness = np.where(self.allowed, self.temperature + (pull if slack is None else slack), 1)
 
         # From here on the last axis is: this period's crowd, the next one's values, the residual, the barrier.
@@ -93,7 +99,7 @@ class Conditions:
         if self.arena.horizon:
             d_value, d_mass, flips = _through_time(point, value_parts, mass_parts, np.asarray(ending))
         else:
-            d_value, d_mass, flips = self._standing_still(point, value_parts[0], mass_parts[0], barrier)
+            d_value, d_mass, flips = self._standing_still(point, value_parts[0], mass_parts[0], np.max(barrier))
         own = np.broadcast_to(np.eye(2), (periods, 2, 2))
         known = np.concatenate([d_mass[:periods], d_value[-periods:], own], 1)
         d_policy = (relative.reshape(periods, size * actions, -1) @ known).reshape(periods, size, actions, 2)
@@ -184,7 +190,7 @@ def _sign(diagonal: np.ndarray, pivots: np.ndarray) -> float:
     return -1.0 if (np.count_nonzero(diagonal < 0) + np.count_nonzero(pivots != np.arange(len(pivots)))) % 2 else 1.0
 
 
-@jax.jit
+@quick_jit
 def _derivatives(arena: GameArena, policy: Array, value: Array, mass: Array) -> tuple:
     """Each period's Q and next crowd, after their derivatives on the last axis. Those in the policy are relative."""
     shape, size = arena.choice_shape, mass.shape[-1]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from populace.core.compiling import quick_jit
 from populace.games.arena import GameArena
 from populace.solvers.assessment import Assessment, assess
 
@@ -23,7 +24,7 @@ class Settings(NamedTuple):
     tolerance: Any
     rate: Any
     last_step: Any  # Stop after this step,
-    patience: Any  # or after this many without halving the error.
+    patience: Any  # or once the error has not halved for this many steps more than it took to get there.
 
 
 class Turn(NamedTuple):
@@ -120,7 +121,7 @@ def _candidate(policy: np.ndarray, record: np.ndarray) -> Candidate:
 
 def _unfinished(record: Any, settings: Settings) -> Any:
     step, halved_at, error = record[0], record[1], record[_FIGURES]
-    hopeful = (error > settings.tolerance) & (error < np.inf) & (step - halved_at <= settings.patience)
+    hopeful = (error > settings.tolerance) & (error < np.inf) & (step <= 2 * halved_at + settings.patience)
     return (step == 0) | (hopeful & (step <= settings.last_step))
 
 
@@ -149,9 +150,9 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
     return jax.lax.while_loop(lambda carry: _unfinished(carry[0].record, settings), advance, (state, jnp.zeros(CHUNK)))
 
 
-_advance = jax.jit(_steps, static_argnums=(3, 4))
+_advance = quick_jit(_steps, static_argnums=(3, 4))
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@functools.partial(quick_jit, static_argnums=(3, 4))
 def _advance_together(arenas: GameArena, states: _State, limits: Array, step: Callable, is_soft: bool) -> Any:
     return jax.vmap(lambda arena, state: _steps(arena, state, limits, step, is_soft))(arenas, states)

@@ -1,17 +1,27 @@
 """The order in which methods are tried, and the record of the best policy so far."""
 
+import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from populace.games.game import Game
 from populace.solvers import newton
-from populace.solvers.accelerated import ACCELERATED
-from populace.solvers.classical import BEST_RESPONSE
-from populace.solvers.inputs import interior, random_policy
-from populace.solvers.linearised import Conditions, work_per_step
+from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
+from populace.solvers.classical import BEST_RESPONSE, FIXED_POINT
+from populace.solvers.costs import Costs, estimate
+from populace.solvers.inputs import interior, random_policy, uniform_policy
+from populace.solvers.linearised import Conditions
 from populace.solvers.loop import Candidate, Method, Run, Settings, sweep
+
+_EFFORT = 60.0
+"""By default a search gives up after about this many seconds of estimated work,"""
+_MOST_STEPS, _FEWEST_STEPS = 200_000, 300
+"""but makes no more and no fewer steps than these."""
+_DIVE_STEPS = 25
+_LAGS = (1.0, 0.5, 0.75, 0.25)
 
 
 class Search:
@@ -21,20 +31,31 @@ class Search:
 
     def __init__(self, game: Game, arena: Any, temperature: float, tolerance: float, max_steps: int | None) -> None:
         self.game, self.arena, self.temperature, self.tolerance = game, arena, temperature, tolerance
-        self.max_steps = np.inf if max_steps is None else max_steps
-        self.method, self.steps = "", 0
+        self.max_steps = max_steps
+        self.method, self.steps, self.newton_steps = "", 0, 0
         self.histories: list[np.ndarray] = []
+
+    @functools.cached_property
+    def costs(self) -> Costs:
+        return estimate(self.game, self.arena)
 
     @property
     def is_over(self) -> bool:
-        return bool(self.method) and (self.best.error <= self.tolerance or self.steps >= self.max_steps)
+        return bool(self.method) and (self.best.error <= self.tolerance or self.room(self.costs.sweep) < 1)
 
-    def sweep(
-        self, method: Method, start: np.ndarray, steps: float, patience: float, mass: Any = None, rate: float = 0
-    ) -> None:
-        steps = min(steps, self.max_steps - self.steps)
-        settings = Settings(self.temperature, self.tolerance, rate or method.rate, steps, patience)
-        self.note(method.name, sweep(self.arena, method, start, settings, mass))
+    def room(self, cost: float) -> float:
+        """How many more steps of this cost the budget allows."""
+        if self.max_steps is not None:
+            return self.max_steps - self.steps if cost < np.inf else 0
+        spent = self.costs.sweep * self.steps + (self.newton_steps and self.newton_steps * self.costs.newton)
+        steps = min((_EFFORT - spent) // cost, _MOST_STEPS - self.steps)
+        return max(steps, _FEWEST_STEPS - self.steps) if cost <= self.costs.sweep else steps
+
+    def sweep(self, method: Method, start: np.ndarray, steps: float, patience: float, mass: Any = None) -> None:
+        """Run `method`, unless the search is over, within the limits that `Settings` describes."""
+        if not self.is_over:
+            settings = Settings(self.temperature, self.tolerance, method.rate, steps, patience)
+            self.note(method.name, sweep(self.arena, method, start, settings, mass))
 
     def judge(self, policy: np.ndarray, mass: Any = None) -> Run:
         return sweep(self.arena, ACCELERATED, policy, Settings(self.temperature, 0, 1, 0, 0), mass)
@@ -46,30 +67,81 @@ class Search:
             self.best, self.method = run.best, name
 
     def automatic(self, start: np.ndarray, mass: Any = None) -> None:
+        """Sweep for as long as a dive would take; then dive; then follow paths and sweep by turns, ever longer."""
         if not self.game.reads_crowd:
-            self.sweep(BEST_RESPONSE, start, 3, 3, mass)
-        if not self.is_over:
-            self.sweep(ACCELERATED, start, 1000, 100, mass)
-        if not self.is_over and work_per_step(self.arena) < 1e10:
-            self.newton(start)
-        if not self.is_over:
-            self.sweep(ACCELERATED, start, 10000, 1000, mass)
+            self.sweep(BEST_RESPONSE, start, min(3, self.room(self.costs.sweep)), 3, mass)
+        steps = max(200, min(_DIVE_STEPS * self.costs.newton / self.costs.sweep, _MOST_STEPS))
+        self._sweep_briefly(ACCELERATED, start, steps, mass)
+        if self.is_over or self.best.error == np.inf:
+            return
+        is_close = self.best.error < 1e-3 * self.histories[0][0]
+        if is_close:
+            self.polish()
+        else:
+            self._sweep_briefly(OPTIMISTIC, start, steps, mass)
+        self.dive(start)
+        generator = np.random.default_rng(0)
+        for attempt in itertools.count():
+            self.follow(attempt, generator)
+            longer = min(steps * 2 ** (attempt / 2 + 1), self.room(self.costs.sweep) / 4 + 10)
+            for method in (ACCELERATED, FIXED_POINT, OPTIMISTIC):
+                fresh = attempt % 2 or method is FIXED_POINT
+                start = random_policy(self.game, generator, 0.5) if fresh else self.best.policy
+                self.sweep(method, start, min(longer, self.room(self.costs.sweep)), longer / 3, mass)
+            self.polish()
+            if self.is_over:
+                return
 
-    def newton(self, prior: np.ndarray) -> None:
-        prior = interior(self.game, prior, 0.01)
-        self._along(newton.dive, prior, 1, 100)
-        for seed in range(3):
-            if not self.is_over:
-                self._along(newton.follow, random_policy(self.game, np.random.default_rng(seed), 0.1), 10, 3000)
+    def by_newton(self, start: np.ndarray, mass: Any = None) -> None:
+        self.note("newton", self.judge(start, mass))
+        self.dive(start)
+        generator = np.random.default_rng(0)
+        for attempt in range(20):
+            self.follow(attempt, generator)
 
-    def _along(self, walk: Any, prior: np.ndarray, height: float, steps: int) -> None:
+    def finish(self, start: np.ndarray) -> None:
+        """Converge to the solution that `start` is near, and not to any other."""
+        steps = max(1000, min(_DIVE_STEPS * self.costs.newton / self.costs.sweep, _MOST_STEPS))
+        for _ in range(3):
+            self.sweep(ACCELERATED, start, min(steps, self.room(self.costs.sweep)), steps / 3)
+            self.polish()
+            start, steps = self.best.policy, 3 * steps
+
+    def polish(self) -> None:
+        """Dive from just above the best policy."""
+        if self._can_afford(_DIVE_STEPS / 2):
+            conditions = Conditions(self.arena, self.temperature, uniform_policy(self.game))
+            policy = interior(self.game, self.best.policy, min(0.01, self.best.error**0.5))
+            self._walk(newton.dive_from_near(conditions, policy, self.judge(policy, self.best.mass[0]).best.mass), 30)
+
+    def dive(self, start: np.ndarray) -> None:
+        if self._can_afford(_DIVE_STEPS):
+            self._walk(newton.dive(*self._from_prior(interior(self.game, start, 0.01))), 60)
+
+    def follow(self, attempt: int, generator: np.random.Generator) -> None:
+        """A path from a random prior, which breaks any symmetry. Lengths vary widely, so a long one is dropped."""
+        if self._can_afford(4 * _DIVE_STEPS):
+            prior = random_policy(self.game, generator, 0.1 if attempt < 2 else 0.5)
+            steps = (500 + 30 * len(prior)) * 1.4**attempt
+            self._walk(newton.follow(*self._from_prior(prior), _LAGS[attempt % len(_LAGS)]), steps)
+
+    def _sweep_briefly(self, method: Method, start: np.ndarray, steps: float, mass: Any) -> None:
+        steps = min(steps, self.room(self.costs.sweep))
+        self.sweep(method, start, steps, max(30, steps / 100), mass)
+
+    def _can_afford(self, newton_steps: float) -> bool:
+        return not self.is_over and self.room(self.costs.newton) >= (newton_steps if self.max_steps is None else 1)
+
+    def _from_prior(self, prior: np.ndarray) -> tuple[Conditions, Any]:
         conditions = Conditions(self.arena, self.temperature, prior)
-        with np.errstate(all="ignore"):
-            first = conditions.start(self.judge(prior).best.mass)
-            for point, barrier in itertools.islice(walk(conditions, first, height * conditions.scale), steps):
-                self.steps += 1
-                if barrier < self.tolerance:
-                    mass = point.mass[0].reshape(self.game.initial.shape)
-                    self.note("newton", self.judge(point.policy.reshape(prior.shape), mass))
-                if self.is_over:
-                    return
+        return conditions, conditions.start(prior, self.judge(prior).best.mass)[0]
+
+    def _walk(self, proposals: Iterator[newton.Proposal], steps: float) -> None:
+        with np.errstate(all="ignore"):  # A step that fails shows as NaN, and ends its walk.
+            for point, barrier in itertools.islice(proposals, int(min(steps, self.room(self.costs.newton)))):
+                self.steps, self.newton_steps = self.steps + 1, self.newton_steps + 1
+                if barrier < max(self.tolerance, 1e-3 * self.best.error):
+                    policy = np.where(point.policy > 1e-299, point.policy, 0).reshape(self.game.policy_shape)
+                    self.note("newton", self.judge(policy, point.mass[0].reshape(self.game.initial.shape)))
+                    if self.best.error <= self.tolerance:
+                        return

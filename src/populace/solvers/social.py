@@ -1,6 +1,6 @@
 """The social optimum. The population's return is not concave, so it is climbed from several starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,26 +10,72 @@ from populace.solvers.inputs import interior, random_policy, uniform_policy
 from populace.solvers.planner import PlannerArena
 from populace.solvers.search import Search
 
+_CLIMB_STEPS = 400
+_EFFORT = 10.0
+"""Seconds of estimated work after which no further start is tried."""
 
-def plan(selfish: Search, start: np.ndarray, run: Callable[[Search, np.ndarray], None]) -> Search:
-    """The planner's search that reached the highest return. `selfish` is a fresh search of the game itself."""
+
+def plan(selfish: Search, start: np.ndarray, climb: Callable[[Search, np.ndarray], None] | None) -> Search:
+    """The planner's search that reached the highest return.
+
+    Args:
+        selfish: A fresh search of the game itself.
+        start: The first policy to climb from.
+        climb: The method to climb by, if not the automatic one.
+    """
     game = selfish.game
     if game.horizon is None:
         raise GameError("The social optimum is found over a horizon. Give this game one, such as horizon=100.")
-    generator, uniform = np.random.default_rng(0), uniform_policy(game)
-    leanings = [uniform * (1 + 20 * (np.arange(len(game.actions)) == a)) for a in range(min(len(game.actions), 4))]
-    selfish.sweep(ACCELERATED, uniform, 100, 30)
-    starts = [start, interior(game, selfish.best.policy, 0.01), *(p / p.sum(-1, keepdims=True) for p in leanings)]
-    starts += [random_policy(game, generator, 1.0) for _ in range(10)]
+    planner, climbs = PlannerArena(selfish.arena), []
+
+    def fresh() -> Search:
+        return Search(game, planner, selfish.temperature, selfish.tolerance, selfish.max_steps)
 
     def welfare(search: Search) -> float:
-        return float(game.type_shares @ selfish.judge(search.best.policy).best.objective)
+        return np.nan_to_num(game.type_shares @ selfish.judge(search.best.policy).best.objective, nan=-np.inf)
 
-    climbs = []
-    for policy in starts:
-        climbs.append(Search(game, PlannerArena(selfish.arena), selfish.temperature, selfish.tolerance, None))
-        climbs[-1].sweep(ACCELERATED, policy, 400, 100)
-    best = max(climbs, key=welfare)
-    if not best.is_over:
-        run(best, best.best.policy)
+    def leader() -> Search:
+        """The highest, or a finished climb that is as high but for the tolerance."""
+        top = max(height for height, _ in climbs)
+        level = [search for height, search in climbs if height >= top - 10 * selfish.tolerance]
+        return min(level, key=lambda search: search.best.error)
+
+    steps = 0
+    for count, policy in enumerate(_starts(selfish, start, lambda: leader().best.policy)):
+        search = fresh()
+        if climb is None:
+            search.sweep(ACCELERATED, policy, min(_CLIMB_STEPS, search.room(search.costs.sweep)), 100)
+        else:
+            climb(search, policy)
+        steps += search.steps
+        climbs = [(height, kept) for height, kept in climbs if kept is leader()] + [(welfare(search), search)]
+        if count >= 2 and 2 * steps * search.costs.sweep > _EFFORT:
+            break
+    if climb is None and not leader().is_over:
+        search = fresh()
+        search.finish(leader().best.policy)
+        climbs, steps = [*climbs, (welfare(search), search)], steps + search.steps
+    best = leader()
+    best.steps = steps
     return best
+
+
+def _starts(selfish: Search, start: np.ndarray, best: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+    """The given start, the equilibrium, leanings to one action, random policies, and shaken forms of the best."""
+    game, generator = selfish.game, np.random.default_rng(0)
+    yield start
+    selfish.sweep(ACCELERATED, start, 100, 30)
+    yield interior(game, selfish.best.policy, 0.01)
+    yield random_policy(game, generator, 1.0)
+    for action in range(min(len(game.actions), 4)):
+        leaning = uniform_policy(game) * (1 + 20 * (np.arange(len(game.actions)) == action))
+        yield leaning / leaning.sum(-1, keepdims=True)
+    for _ in range(7):
+        yield random_policy(game, generator, 1.0)
+    for shake in range(16):
+        # A switch between actions that comes a period too early or late is a local optimum of its own.
+        policy = best()
+        times = np.arange(len(policy))
+        shifted = policy[np.clip(times + (-1) ** shake * (times >= generator.integers(len(times))), 0, times[-1])]
+        mixed = 0.9 * shifted * (uniform_policy(game) > 0) + 0.1 * random_policy(game, generator, 1.0)
+        yield mixed / mixed.sum(-1, keepdims=True)

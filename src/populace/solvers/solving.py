@@ -13,17 +13,17 @@ from populace.games.memory import installed_bytes, require_room_for_game
 from populace.games.probing import check_along
 from populace.runtime.precision import in_float64
 from populace.solvers import inputs
-from populace.solvers.accelerated import ACCELERATED
+from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
 from populace.solvers.classical import CLASSICAL
 from populace.solvers.loop import Candidate, Settings, sweep_together
 from populace.solvers.results import Evaluation, Solution, evaluation_fields
 from populace.solvers.search import Search
 from populace.solvers.social import plan
 
-_SWEEPS = {method.name: method for method in (ACCELERATED, *CLASSICAL)}
+_SWEEPS = {method.name: method for method in (ACCELERATED, OPTIMISTIC, *CLASSICAL)}
 METHODS = ("auto", "newton", *_SWEEPS)
 _ALIASES = {"online-mirror-descent": "mirror-descent", "damped-fixed-point": "fixed-point"}
-_NAMED_STEPS = 2000
+_NAMED_STEPS = 5000
 _POLICY_COPIES = 20
 """How many arrays the size of a policy a search holds at its peak."""
 
@@ -63,12 +63,15 @@ def solve(
         if method == "auto":
             search.automatic(policy, mass)
         elif method == "newton":
-            search.newton(policy)
+            search.by_newton(policy, mass)
         else:
-            search.sweep(_SWEEPS[method], policy, max_steps or _NAMED_STEPS, np.inf, mass, rate)
+            named = _SWEEPS[method]
+            search.sweep(named._replace(rate=rate or named.rate), policy, max_steps or _NAMED_STEPS, np.inf, mass)
 
+    if method == "newton" and search.room(search.costs.newton) < 1 + 24 * (max_steps is None):
+        raise InputError(f"This game is too large for Newton steps ({game.initial.size:,} states). Use method 'auto'.")
     if social and game.reads_crowd:
-        planned = plan(search, policy, run)
+        planned = plan(search, policy, None if method == "auto" else run)
         return _solution(planned, search.judge(planned.best.policy).best, True, strict)
     run(search, policy)
     return _solution(search, search.best, bool(social), strict)
