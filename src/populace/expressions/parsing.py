@@ -6,6 +6,7 @@ import keyword
 import re
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 from populace.errors import FormulaError, suggestion
 
@@ -38,11 +39,16 @@ class Expression:
     text: str
     tree: ast.expr
 
-    @property
+    @cached_property
     def names(self) -> set[str]:
         """The variables that it reads."""
         called = {id(node.func) for node in ast.walk(self.tree) if isinstance(node, ast.Call)}
         return {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name) and id(node) not in called}
+
+    @cached_property
+    def functions(self) -> set[str]:
+        """The functions that it calls."""
+        return {name_of(node) for node in ast.walk(self.tree) if isinstance(node, ast.Call)}
 
     def calls(self, function: str) -> list["Expression"]:
         """The first argument of each call of `function`, inner calls first."""
@@ -51,10 +57,12 @@ class Expression:
 
     def part(self, node: ast.expr) -> "Expression":
         """A piece of the tree, under a text that does not depend on spacing and that `parse` reads back."""
-        spelled = copy.deepcopy(node)
-        for name in ast.walk(spelled):
-            if isinstance(name, ast.Name) and (not name.id.isidentifier() or keyword.iskeyword(name.id)):
-                name.id = f"`{name.id}`"
+        spelled = node
+        if "`" in self.text:
+            spelled = copy.deepcopy(node)
+            for name in ast.walk(spelled):
+                if isinstance(name, ast.Name) and (not name.id.isidentifier() or keyword.iskeyword(name.id)):
+                    name.id = f"`{name.id}`"
         return Expression(ast.unparse(spelled), node)
 
 

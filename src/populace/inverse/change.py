@@ -70,7 +70,7 @@ def changed_setting(
 
 def _with_game(change: Change, model: Model, game: Game | str | None, parameters: Mapping[str, Any]) -> Change:
     setting = change.before
-    source: Mapping[str, Any] = model.game_source or {"name": None, "parameters": {}}
+    source: Any = model.game_source or {"name": None, "parameters": {}}
     if isinstance(game, Game):
         other = game.replace(**parameters) if parameters else game
     elif game is None and source["name"] not in BUILTINS:
@@ -83,8 +83,8 @@ def _with_game(change: Change, model: Model, game: Game | str | None, parameters
             f"The model was not fitted with a built-in game, so it has no {listing(parameters)}. {way_out}"
         )
     else:
-        name = game or source["name"]
-        other = load_game(name, **{**(source["parameters"] if name == source["name"] else {}), **parameters})
+        name = str(game or source["name"])
+        other = load_game(name, **{**dict(source["parameters"] if name == source["name"] else {}), **parameters})
     _check_same_world(setting, other)
     is_another = game is not None and game != source["name"]
     change.words.extend(["another game"] if is_another else [])

@@ -111,8 +111,7 @@ def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[C
             reasons.append("agents remember more than their state, so hidden tastes or duration may pass for this term")
         if term.reads_crowd and fit.likelihood.on_edge:
             reasons.append("the equilibrium is barely stable there, so the fit leans on a knife edge")
-        if term.reads_crowd and any(check.is_trend and check.fit is None for check in checks):
-            reasons.append("it could not be checked against a trend for each state")
+        reasons += [doubt for check in checks if term.reads_crowd and check.is_trend and (doubt := _drift_doubt(check))]
         values = [item.estimate]
         values += [
             float(c.fit.coefficients[index]) for c in made if c.fit is not None and c.fit.maximum.identified[index]
@@ -144,6 +143,20 @@ def _objection(check: Check, index: int, item: Coefficient, term: Term, changes_
         was_clear = abs(item.estimate) > Z95 * (item.std_error or 0)
         if term.reads_crowd or (was_clear and abs(value - item.estimate) > _LARGE_CHANGE * abs(item.estimate)):
             return f"it cannot be told from zero {check.name}"
+    return None
+
+
+def _drift_doubt(trends: Check) -> str | None:
+    """One crowd's history cannot tell its own pull from appeal that wanders, where the data show that appeal does."""
+    if trends.fit is None:
+        return "it could not be checked against a trend for each state"
+    problem = trends.fit.problem
+    if (
+        len(problem.evidence.setting.markets) == 1
+        and not problem.instruments
+        and _crowd_misfit(trends.fit) > _CROWD_NOISE
+    ):
+        return "unseen shocks move this crowd even beyond trends, and in one market they can pass for a crowd effect"
     return None
 
 

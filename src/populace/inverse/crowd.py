@@ -26,12 +26,8 @@ _NOBODY = 1e-100
 _parsed = functools.lru_cache(maxsize=4096)(parse)
 
 
-def reads_crowd(node: ast.AST) -> bool:
-    return any(
-        (isinstance(part, ast.Name) and part.id in CROWD_NAMES)
-        or (isinstance(part, ast.Call) and name_of(part) in CROWD_FUNCTIONS)
-        for part in ast.walk(node)
-    )
+def reads_crowd(expression: Expression) -> bool:
+    return not (expression.names.isdisjoint(CROWD_NAMES) and expression.functions.isdisjoint(CROWD_FUNCTIONS))
 
 
 def template(expression: Expression, scope: SettingScope, inputs: list[np.ndarray]) -> str:
@@ -41,9 +37,9 @@ def template(expression: Expression, scope: SettingScope, inputs: list[np.ndarra
     """
 
     def rewrite(node: ast.expr, floored: bool) -> ast.expr:
-        if not reads_crowd(node):
-            part = expression.part(node)
-            inputs.append(scope.finite(Expression(expression.text, node), scope.value(part)))
+        part = Expression(expression.text, node)
+        if not reads_crowd(part):
+            inputs.append(scope.finite(part, scope.value(part)))
             return ast.Name(f"x{len(inputs) - 1}")
         prefix = "floored_" if floored else ""
         if isinstance(node, ast.Name):

@@ -56,14 +56,14 @@ class Design:
         offset = np.where(scope.allowed, 0.0, -np.inf)
         features, templates, inputs = {}, {}, []
         for column, term in enumerate(terms):
-            if reads_crowd(term.tree):
+            if reads_crowd(term):
                 templates[column] = template(term, scope, inputs)
             else:
                 features[column] = scope.finite(term, scope.value(term))
         if bonus is not None:
             # A bonus may start in a later year, so its clock does not stop.
             scope = SettingScope(setting, replace(window, time_stops_at=None))
-            if reads_crowd(bonus.tree):
+            if reads_crowd(bonus):
                 templates[-1] = template(bonus, scope, inputs)
             else:
                 offset = offset + scope.finite(bonus, scope.value(bonus))

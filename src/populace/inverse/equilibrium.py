@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,6 +17,8 @@ from populace.inverse.arena import Market, PanelArena, direct_effects, sweep_mar
 from populace.inverse.design import Design
 from populace.inverse.setting import TIME
 from populace.stats.choices import Slopes, Vector
+
+_SMALL = 10**5
 
 Crowds = Float[np.ndarray, "M T C"]
 
@@ -76,7 +78,7 @@ class System:
                 "load_model(path, game=...) in Python, or --game file.py:name."
             )
         dynamics = setting.transition if setting.game is None or setting.transition else setting.game.arena()
-        self._shared = jax.device_put((dynamics, periods + setting.first_step, design.view))
+        self._shared: Any = (dynamics, periods + setting.first_step, design.view)
         self._guess = np.zeros(self.shape[:-1])
 
     def observed_crowds(self, policy: np.ndarray | None = None) -> Crowds:
@@ -91,8 +93,10 @@ class System:
     def arena(self, coefficients: Vector, discount: float) -> PanelArena:
         reward = np.broadcast_to(self.design.fixed_reward(coefficients), self.shape)
         market = Market(self._initial, reward, self._inputs, self._turnover)  # ty: ignore[invalid-argument-type]
-        own = jax.device_put((market, np.float64(discount), self.design.template_weights(coefficients)))
-        return PanelArena(*own, *self._shared, self.design.extra, self.design.templates)
+        own: Any = (market, np.float64(discount), self.design.template_weights(coefficients))
+        arena = PanelArena(*own, *self._shared, self.design.extra, self.design.templates)
+        # Compiled calls copy small arrays faster than a transfer can be asked for.
+        return jax.device_put(arena) if reward.size > _SMALL else arena
 
     def respond(self, coefficients: Vector, discount: float, crowds: Crowds) -> Solved:
         """What agents do if they expect `crowds`."""
@@ -140,7 +144,7 @@ class System:
         features = list(self.design.features(solved.crowds) if features is None else features)
         columns = np.concatenate([block.columns for block in features])
         order = np.argsort(np.append(columns, [len(columns)] if with_discount else []))
-        here = (solved.arena, jax.device_put(solved.crowds), solved.sweep)
+        here = (solved.arena, solved.crowds, solved.sweep)
         direct, future = direct_effects(*here, [block.values for block in features], order, with_discount)
         if future is not None:
             features.append(Slopes(np.asarray(future), np.array([len(columns)])))

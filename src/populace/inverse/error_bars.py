@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from populace.errors import InputError, NotConverged, suggestion
+from populace.errors import InputError, NotConverged, listing, suggestion
 from populace.inverse.estimation import Estimate, estimate
 from populace.inverse.likelihood import Problem
 from populace.runtime.parallel import parallel_map
@@ -21,7 +21,6 @@ from populace.stats.clusters import (
     clustered,
     from_scores,
     sandwich,
-    shows_dependence,
     widest,
 )
 from populace.tables.panel import Panel
@@ -29,7 +28,6 @@ from populace.tables.panel import Panel
 KINDS = ("default", "textbook", "outer-product", "clustered", "bootstrap")
 
 _MOST_CLUSTERS = 256  # Merging clusters keeps the errors valid and their cost bounded.
-_SHOCK_LEVEL = 0.1
 _SITUATION = ("market", "time", "group", "state")
 _ROLES = {
     "agent": "block", "time": "time", "state": "place", "action": "action", "next": "action", "market": "market",
@@ -68,23 +66,15 @@ def default_errors(fit: Estimate) -> tuple[Uncertainty, str]:
         found = from_scores(scores, fit.maximum.identification.whitener)
         return widest(textbook, {"agent": found}), "clustered by agent"
     table = _Table(fit)
-    ways = {
-        "period and state": ("market", "time", "place"),
-        "period": ("time",),
-        "state": ("place",),
-        "market": ("market",),
-    }
-    if setting.moves:
-        ways |= {"destination": ("action",), "pair of states": ("pair",)}
-    sandwiches = {name: table.sandwich(keys) for name, keys in ways.items()}
-    shocks = {name: found for name, found in sandwiches.items() if found is not None}
-    has_shocks = any(shows_dependence(textbook, found, _SHOCK_LEVEL / len(shocks)) for found in shocks.values())
-    by_agent = table.sandwich(("block",))
-    used = ({} if by_agent is None else {"agent": by_agent}) | (shocks if has_shocks else {})
-    if has_shocks:
-        return widest(textbook, used), f"the widest of those clustered by {', '.join(used)}, since the data show shocks"
-    kind = "textbook" if by_agent is None else "clustered by agent"
-    return widest(textbook, used), f"{kind}; tests found no shocks to periods or states"
+    ways = {"agent": ("block",), "period and state": ("market", "time", "place")}
+    ways |= {"pair of states": ("pair",), "destination": ("action",)} if setting.moves else {}
+    ways |= {"state": ("place",), "period": ("time",), "market": ("market",)}
+    sandwiches = {name: found for name, keys in ways.items() if (found := table.sandwich(keys)) is not None}
+    uncertainty = widest(textbook, sandwiches, doubtful=ways.keys() - {"agent"})
+    if set(uncertainty.sources) - {"agent"}:
+        return uncertainty, f"clustered, the widest of {listing(uncertainty.sources)}, since the data show shocks"
+    kind = "clustered by agent" if uncertainty.sources else "textbook"
+    return uncertainty, f"{kind}; tests found no shocks to periods or states"
 
 
 def named_errors(

@@ -189,7 +189,7 @@ def _endogenous(
         return []
     if crowd == "equilibrium" or types > 1:
         raise InputError("Instruments work with the observed crowd and without hidden types. Leave those options out.")
-    found = _among(formula, chosen, "endogenous") if chosen else [t.text for t in formula if reads_crowd(t.tree)]
+    found = _among(formula, chosen, "endogenous") if chosen else [t.text for t in formula if reads_crowd(t)]
     if not found:
         raise InputError("The reward has no crowd term. Say which terms the instruments are for with --endogenous.")
     return found

@@ -29,7 +29,7 @@ class Term:
 
     @property
     def reads_crowd(self) -> bool:
-        return reads_crowd(self.expression.tree)
+        return reads_crowd(self.expression)
 
     def only_for(self, variable: str, label: Label) -> "Term":
         text = f"({variable} == {label!r}) * ({self.expression.text})"

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from importlib import import_module
 from typing import ParamSpec, TypeVar
 
 import jax
@@ -33,4 +34,7 @@ def on_one_blas_thread(function: Callable[Arguments, Returned]) -> Callable[Argu
     return scoped
 
 
-_thread_pools = functools.cache(ThreadpoolController)
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg")  # JAX factorises with SciPy's BLAS, which must be loaded to be found.
+    return ThreadpoolController()

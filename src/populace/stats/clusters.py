@@ -5,7 +5,7 @@ effective degrees of freedom under the fitted model (Bell and McCaffrey 2002; Yo
 by both, so that the estimate plus or minus 1.96 standard errors is always the 95% interval.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ Z95 = 1.959963984540054
 
 _LEVERAGE_BUDGET = 5e9  # Multiplications. Past it the clusters are taken to be alike.
 _LEAST_FREEDOM = 1.5
+_LEVEL = 0.05
 
 CellSlopes = Callable[[Int[np.ndarray, "N"]], Float[np.ndarray, "N K"]]
 """The slope of the log-probability at each of some cells, as `Choices.centred` gives."""
@@ -58,11 +59,11 @@ class Uncertainty:
 
     std_error: Vector
     covariances: Float[np.ndarray, "C K K"]
-    sources: tuple[str, ...]  # For each coefficient, what set its error.
+    sources: tuple[str, ...]  # The clusterings, or the kind of error, that counted.
 
     @classmethod
     def of(cls, covariance: Matrix, source: str) -> "Uncertainty":
-        return cls(np.sqrt(np.maximum(covariance.diagonal(), 0)), covariance[None], (source,) * len(covariance))
+        return cls(np.sqrt(np.maximum(covariance.diagonal(), 0)), covariance[None], (source,))
 
 
 def derived_error(covariances: Float[np.ndarray, "C K K"], gradient: Float[np.ndarray, "... K"]) -> np.ndarray:
@@ -112,23 +113,26 @@ def from_scores(
     return Sandwich(influence.T @ influence, np.maximum(bias, 1e-6), np.where(bias > 1e-3, freedom, 0), clusters)
 
 
-def widest(textbook: Matrix, sandwiches: Mapping[str, Sandwich]) -> Uncertainty:
+def widest(textbook: Matrix, sandwiches: Mapping[str, Sandwich], doubtful: Collection[str] = ()) -> Uncertainty:
     """For each coefficient, the largest error that any of the clusterings shows, and never less than the textbook's.
 
-    The textbook part of a variance is known, so only the excess over it is widened for few clusters. Clusterings with
-    next to no degrees of freedom for a coefficient say nothing about it.
+    Give the clusterings from fine to coarse. Each is measured against what those before it have shown, and only its
+    excess is widened for few clusters. The largest of several noisy figures would be too large, so a clustering named
+    in `doubtful` counts only if its excess is beyond chance.
     """
-    floor = textbook.diagonal()
-    variances, covariances = {"textbook": floor}, [textbook]
+    shown = textbook.diagonal()
+    variances, covariances = {"textbook": shown}, [textbook]
     for name, found in sandwiches.items():
-        usable = found.freedom >= _LEAST_FREEDOM
-        if usable.any():
-            widened = floor + found.widening * np.maximum(found.variance - floor, 0)
-            variances[name] = np.where(usable, widened, 0)
-            covariances.append(_rescaled(found.covariance, widened, usable))
-    table = np.array(list(variances.values()))
-    names = list(variances)
-    return Uncertainty(np.sqrt(table.max(0)), np.array(covariances), tuple(names[row] for row in table.argmax(0)))
+        usable = (found.freedom >= _LEAST_FREEDOM) & (shown > 0)
+        chances = special.chdtrc(found.freedom[usable], (found.variance * found.freedom)[usable] / shown[usable])
+        if not usable.any() or (name in doubtful and chances.min() * len(chances) > _LEVEL):
+            continue
+        excess = np.maximum(found.variance - shown, 0) * usable
+        variances[name] = np.where(excess > 0, shown + found.widening * excess, 0)
+        covariances.append(_rescaled(found.covariance, shown + found.widening * excess, usable))
+        shown = shown + excess
+    table, names = np.array(list(variances.values())), list(variances)
+    return Uncertainty(np.sqrt(table.max(0)), np.array(covariances), tuple(names[1:]))
 
 
 def clustered(sandwiches: Mapping[str, Sandwich], overlap: Sandwich | None = None) -> Uncertainty:
@@ -143,15 +147,7 @@ def clustered(sandwiches: Mapping[str, Sandwich], overlap: Sandwich | None = Non
     usable = np.all([way.freedom > 0.5 for way in ways], axis=0)
     variance = variance * np.max([way.widening for way in ways], axis=0)
     covariance = _rescaled(np.sum([way.covariance for way in ways], axis=0), variance, usable)
-    source = " and ".join(sandwiches)
-    return Uncertainty(np.sqrt(np.where(usable, variance, np.nan)), covariance[None], (source,) * len(variance))
-
-
-def shows_dependence(textbook: Matrix, found: Sandwich, level: float) -> bool:
-    """Whether some coefficient's clustered variance exceeds its textbook one by more than chance, at about `level`."""
-    usable = (found.freedom >= _LEAST_FREEDOM) & (textbook.diagonal() > 0)
-    ratio, freedom = found.variance[usable] / textbook.diagonal()[usable], found.freedom[usable]
-    return bool((special.chdtrc(freedom, ratio * freedom) * usable.sum() < level).any())
+    return Uncertainty(np.sqrt(np.where(usable, variance, np.nan)), covariance[None], tuple(sandwiches))
 
 
 def _rescaled(covariance: Matrix, variance: Vector, usable: np.ndarray) -> Matrix:

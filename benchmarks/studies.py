@@ -1,0 +1,95 @@
+"""Seeded studies of the default error bars and checks: `python benchmarks/studies.py [--samples N] [NAME ...]`.
+
+`width` is the root mean square standard error over the root mean square error: 1 is exact, and more is inflated.
+"""
+
+import argparse
+import functools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from populace.runtime.process import cache_compiled_code
+
+cache_compiled_code()
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from oracles import studies  # noqa: E402
+
+import populace  # noqa: E402
+from populace.runtime.display import Table, as_text  # noqa: E402
+
+
+@functools.cache
+def malware_play():
+    game = populace.load_game("malware")
+    return game, populace.solve(game, temperature=1.0)
+
+
+def malware(seed, agents, markets=1):
+    game, solution = malware_play()
+    table = populace.simulate(game, agents, markets=markets, seed=seed, policy=solution)
+    return table, {"reward": "state + state*mean(state) + action", "game": game}, {"state*mean(state)": -0.1}
+
+
+def without(*names, study):
+    def sample(seed):
+        table, arguments, truth = study(seed)
+        return table, {name: value for name, value in arguments.items() if name not in names}, truth
+
+    return sample
+
+
+part = functools.partial
+COVERAGE = {
+    "malware-1000": part(malware, agents=1000),
+    "malware-100000": part(malware, agents=100_000),
+    "malware-4x25000": part(malware, agents=25_000, markets=4),
+    "counts-no-shocks": studies.shocked_counts,
+    "counts-faint-shocks": part(studies.shocked_counts, passing=0.02, lasting=0.01),
+    "counts-cell-shocks": part(studies.shocked_counts, passing=0.15),
+    "counts-year-shocks": part(studies.shocked_counts, passing=0.05, by_year=0.1),
+    "counts-lasting-pair-shocks": part(studies.shocked_counts, passing=0.05, lasting=0.15),
+    "counts-symmetric-pair-shocks": part(studies.shocked_counts, lasting=0.15, symmetric=True),
+    "instrument": studies.instrumented_crowding,
+    "instrument-left-out": without("instruments", study=studies.instrumented_crowding),
+    "hidden-types": studies.hidden_tastes,
+}
+CHECKED = {
+    "true-crowding": studies.true_crowding,
+    "true-attraction": part(studies.true_crowding, crowding=0.1),
+    "linear-drift": studies.drifting_appeal,
+    "random-walk-drift": part(studies.drifting_appeal, kind="walk"),
+    "random-walk-drift-4-markets": part(studies.drifting_appeal, kind="walk", markets=4),
+}
+
+
+def run(name, samples, first_seed):
+    found = {}
+    for seed in range(first_seed, first_seed + samples):
+        table, arguments, truth = (COVERAGE | CHECKED)[name](seed)
+        model = populace.fit(populace.read_panel(table), **arguments, checks=name in CHECKED, strict=False)
+        for term in truth:
+            item = model.coefficient(term)
+            found.setdefault(term, []).append((item.estimate, item.std_error, item.robust))
+    for term, outcomes in found.items():
+        estimates, errors, robust = np.array(outcomes, float).T
+        given = np.isfinite(errors)
+        misses = estimates[given] - truth[term]
+        width = np.sqrt(np.mean(errors[given] ** 2) / np.mean(misses**2))
+        held = np.mean(np.abs(misses) <= 1.96 * errors[given])
+        yield [name, term, truth[term], np.nanmedian(estimates), held, width, int((~given).sum()), robust.mean()]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*COVERAGE, *CHECKED])
+    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    options = parser.parse_args()
+    rows = []
+    for name in options.names:
+        rows += run(name, options.samples, options.first_seed)
+        print(*rows[-1], file=sys.stderr)
+    print(as_text(Table(["study", "term", "truth", "median", "coverage", "width", "no interval", "robust"], rows)))
