@@ -45,6 +45,7 @@ def runs(*, quick: bool) -> list[Run]:
         for seed in seeds
     ]
     listed += [Run(compare, {"steps": steps, "graphs": 3 if quick else 100}) for steps in ROUNDS]
+    listed += [Run(recover, {"weight": weight, "games": 1 if quick else 30}) for weight in (0.1, 0.5, 0.9, None)]
     # The thesis's learner takes a minute a run, so it gets one task.
     dqn = {"prediction": "communities", "steps": 2 if quick else 5, **effort}
     return listed + [
@@ -99,10 +100,27 @@ def compare(steps: int, graphs: int) -> list[Record]:
     return records
 
 
+def recover(weight: float | None, games: int) -> list[Record]:
+    """Fit the links of noisy greedy agents who share a known `weight`, or who each have their own."""
+    records = []
+    for seed in range(games):
+        weights = np.random.default_rng(seed).random(100) if weight is None else weight
+        growth = networks.grow(networks.NetworkGame(bonding=weights), networks.Greedy(0.004), seed=seed)
+        found = networks.fit(growth.history)
+        if weight is None:
+            values = {"correlation": np.corrcoef(weights, [person.weight for person in found.people])[0, 1]}
+        else:
+            low, high = found.weight.interval or (np.nan, np.nan)
+            values = {"estimate": found.weight.estimate, "coverage": float(low <= weight <= high)}
+        task = "own weights" if weight is None else f"weight {weight}"
+        records += [_record(f"recovery of {task}", 5, "fit", name, value) for name, value in values.items()]
+    return records
+
+
 def draw(records: list[Record], folder: Path) -> list[Path]:
     """Each measure against the number of rounds: medians, with a band between the extremes."""
     panels = [(prediction, measure) for prediction in _MAIN for measure in _PREDICTIONS[prediction][1]]
-    figure = Figure(figsize=(17, 8), layout="constrained")
+    figure = Figure(figsize=(18, 10), layout="constrained")
     for place, (prediction, measure) in enumerate(panels, start=1):
         axes, values = figure.add_subplot(2, 4, place), {}
         for record in records:
@@ -111,10 +129,11 @@ def draw(records: list[Record], folder: Path) -> list[Path]:
         for method, by_steps in values.items():
             low, middle, high = np.transpose([np.quantile(found, [0, 0.5, 1]) for found in by_steps.values()])
             (line,) = axes.plot(list(by_steps), middle, "o-" if method in PLAYERS else "D", label=method)
-            axes.fill_between(list(by_steps), low, high, color=line.get_color(), alpha=0.15)
+            extremes = axes.fill_between if method in PLAYERS else axes.vlines
+            extremes(list(by_steps), low, high, color=line.get_color(), alpha=0.15 if method in PLAYERS else 0.6)
         axes.set(title=f"{prediction}: {measure.replace('_', ' ')}", xlabel="rounds", xticks=ROUNDS)
         axes.set_yscale("log" if measure.endswith("ratio") else "linear")
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="small", ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.15))
     save_figure(figure, folder / "predictions.png")
     return [folder / "predictions.png"]
 

@@ -59,12 +59,16 @@ def _rich_club(nodes: int, size: int, rng: np.random.Generator) -> Pairs:
 
 
 def _onion(nodes: int, size: int, rng: np.random.Generator) -> Pairs:
-    """A clique inside three layers. A node has one link inwards, and on average 4, 2 or 1 within its layer."""
-    layers = [np.arange(size), *(layer for layer in np.array_split(np.arange(size, nodes), 3) if len(layer))]
-    degrees = zip((size, 4, 2, 1), layers, strict=False)
-    chances = np.diag([min(degree / max(len(layer) - 1, 1), 1) for degree, layer in degrees])
-    inwards = [(int(node), int(rng.choice(inner))) for inner, outer in itertools.pairwise(layers) for node in outer]
-    return [*_blocks(chances, [len(layer) for layer in layers]), *inwards]
+    """A clique inside three layers. A node has 3, 2 or 1 links to the layers within its own, and on average 2 in it."""
+    layers = [layer for layer in np.array_split(np.arange(size, nodes), 3) if len(layer)]
+    chances = np.diag([1, *(min(2 / max(len(layer) - 1, 1), 1) for layer in layers)])
+    inwards = [
+        (int(node), int(inner))
+        for layer, links in zip(layers, (3, 2, 1), strict=False)
+        for node in layer
+        for inner in rng.choice(layer[0], links, replace=False)
+    ]
+    return [*_blocks(chances, [size, *map(len, layers)]), *inwards]
 
 
 def _blocks(chances: np.ndarray, sizes: list[int]) -> Pairs:

@@ -19,7 +19,7 @@ from populace.networks.moves import Moves
 from populace.networks.position import Scales
 from populace.runtime.display import Block, Result, Table, format_cell, plain
 from populace.stats.choices import Choices, Slopes
-from populace.stats.clusters import Z95, Clustering, Uncertainty, sandwich, widest
+from populace.stats.clusters import Z95, Clustering, Uncertainty, derived_error, sandwich, widest
 from populace.stats.coefficients import Coefficient, coefficient_table, coefficients
 from populace.stats.scoring import Evaluation, Maximum, maximise
 
@@ -191,9 +191,9 @@ def _weight(maximum: Maximum, uncertainty: Uncertainty) -> Coefficient:
         return Coefficient("weight", None, None, False, note="these choices do not fix both capitals' coefficients")
     (bonding, bridging), rest = maximum.estimate[:2], np.zeros(len(maximum.estimate) - 2)
     total = bonding + bridging
-    if not total > Z95 * uncertainty.of_derived(np.append([1, 1], rest)):
+    if not total > Z95 * derived_error(uncertainty.covariances, np.append([1, 1], rest)):
         return Coefficient("weight", None, None, False, note="these people do not clearly seek capital")
-    error = float(uncertainty.of_derived(np.append([bridging, -bonding], rest) / total**2))
+    error = float(derived_error(uncertainty.covariances, np.append([bridging, -bonding], rest) / total**2))
     shunned = "bonding" if bonding / total < -Z95 * error else "bridging" if bridging / total < -Z95 * error else ""
     return Coefficient("weight", float(bonding / total), error, True, note=shunned and f"they shun {shunned}")
 
