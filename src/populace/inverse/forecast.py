@@ -23,6 +23,7 @@ class Forecast(Reportable):
 
     Attributes:
         times: The label of each row of `flow`; the first is when the change comes.
+        undetermined: Whether the flow depends on terms that the fit could not learn.
         flow_interval: 95% bounds from the fit's errors; likewise `baseline_interval`, and `change_interval` for
             `flow - baseline_flow`. None where the fit has no errors, or the result rests on what it could not learn.
         change_range: The least and the greatest change over the fit and its checks. None without checks.
@@ -46,6 +47,7 @@ class Forecast(Reportable):
     baseline_policy: Float[np.ndarray, "T S A"]
     flow: Path
     baseline_flow: Path
+    undetermined: bool = False
     flow_interval: Bounds | None = None
     baseline_interval: Bounds | None = None
     change_interval: Bounds | None = None
@@ -75,6 +77,8 @@ class Forecast(Reportable):
             start = _percent(self.flow[0, state])
             return f"With no change, {span}, {self.states[state]!r} goes from {start} to {after} of the crowd."
         said = f"With {self.change}, {span}, {self.states[state]!r} ends with {after} of the crowd instead of {before}."
+        if self.undetermined:
+            return f"{said} But this is one of many answers that fit the data: it rests on what choices cannot reveal."
         if self.change_range is None:
             return said
         return f"{said} Over the fit's checks the change is {_span(self.change_range, state)} points."

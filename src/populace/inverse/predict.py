@@ -218,7 +218,7 @@ def _intervals(
         None if after is before else error(gains.gain_gradient(before, after, new.value - old.value, money), "The gain")
     )
     if spreads is None:
-        return {}, None if gain is None else float(gain)
+        return {"undetermined": True}, None if gain is None else float(gain)
     change = after.shares[shown] - before.shares[shown]
     return {
         "baseline_interval": on_log_odds(before.shares[shown], spreads[0]),
