@@ -21,6 +21,7 @@ from populace.learning.rounds import Course, digest
 from populace.learning.steps import Rollout, scenes
 from populace.learning.training import clone, mean_of
 from populace.learning.views import CrowdView
+from populace.learning.world import MOST_FOR_JOINT_VIEW
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.saving import PathLike
 from populace.worlds import load_world
@@ -90,7 +91,7 @@ def fit(
             The default is `mf-airl` for a crowd and `ma-airl` otherwise.
         sees: What the reward depends on: `state`, `next-state`, `state-action` or `transition`.
         view: `joint` or `crowd`, in place of the world's own view.
-        partners: With several roles, whom each learns among: `cloned` experts, or the other `learning` roles.
+        partners: With several roles or a crowd, whom a sampler learns among: `cloned` experts, or `learning` ones.
         seed: The same seed gives the same fit.
         checkpoint: A file that keeps the run's state. Repeating the call resumes from it.
         strict: Whether to raise `NotConverged` if the team does not catch up with the experts.
@@ -119,10 +120,9 @@ def fit(
 
     aimless = world.sample(world.random_actors(), chosen.copies, seed, restart=True)
     lens = lens.standardised([shown, aimless])
+    company = len(roles) > 1 or (len(world.roles[0].agents) > MOST_FOR_JOINT_VIEW and not rule.pooled)
     among = (
-        [clone(lens, role, shown, chosen.hidden, seed) for role in roles]
-        if len(roles) > 1 and partners == "cloned"
-        else None
+        [clone(lens, role, shown, chosen.hidden, seed) for role in roles] if company and partners == "cloned" else None
     )
     identity = digest(world.identity(), repr((chosen, rule, lens.kind, lens.sees, partners)), shown)
     course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))

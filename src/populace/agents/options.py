@@ -47,7 +47,7 @@ def settings_for(world: World, changes: Mapping[str, Any]) -> Settings:
         elif _KINDS[name] is int:
             values[name] = whole(name, value)
         else:
-            share = name in ("discount", "trace")
+            share = name in ("discount", "trace", "sampler_share")
             if not (is_finite(value) and value >= 0 and (value <= 1 or not share)):
                 raise InputError(f"`{name}` must be a number from 0 {'to 1' if share else 'up'}, not {value!r}.")
             values[name] = float(value)

@@ -17,7 +17,7 @@ CHANGED = {"damping": 0.1, "force": 3.0, "extent": 1.5}
 
 
 def runs(*, quick: bool) -> list[Run]:
-    seeds, rounds = ([1], 25) if quick else (range(1, 6), None)
+    seeds, rounds = ([1], 25) if quick else (range(1, 4), None)
     return [Run(one_task, {"task": task, "seed": seed, "rounds": rounds}) for seed in seeds for task in TASKS]
 
 

@@ -14,13 +14,13 @@ from jaxtyping import Array, Float
 
 from populace.learning.discriminator import airl_logit, discriminator_loss
 from populace.learning.networks import Mlp
-from populace.learning.policies import Actor, Chooser
+from populace.learning.policies import Actor, Chooser, Mixture
 from populace.learning.ppo import Learner, Rates, descend, improve, new_learner, new_moments
 from populace.learning.rounds import Course, Round, run_rounds
 from populace.learning.steps import Rollout, Steps, draw_rows, flat, scenes
 from populace.learning.training import cooling, require_finite
 from populace.learning.views import View, input_sizes, side_mean
-from populace.learning.world import Settings, World, within_bounds
+from populace.learning.world import MOST_FOR_JOINT_VIEW, Settings, World, within_bounds
 
 # Adam moves a weight by about its learning rate, and a potential sums many steps' rewards.
 POTENTIAL_SCALE = 10.0
@@ -106,18 +106,54 @@ def learn_rewards(
 
     def advance(contests: list[Contest], now: Round) -> list[Contest]:
         turn, number = divmod(now.number, settings.rounds)
-        actors = [contests[i].learner.policy if partners is None or i in casts[turn] else partners[i] for i in roles]
+        actors: list[Actor] = [contest.learner.policy for contest in contests]
+        seats = True
+        if partners is not None:
+            seats = _sampler_seats(len(world.roles[turn].agents), rule, settings, now.rng)
+            mixed = actors[turn] if seats is True else Mixture((partners[turn], actors[turn]), seats.astype(np.int32))
+            actors = [*partners[:turn], mixed, *partners[turn + 1 :]]
         rollout = world.sample(actors, settings.copies, int(now.rng.integers(2**31)), restart=now.first or not number)
-        rollout = tuple(steps._replace(rewards=None) for steps in rollout)
+        rollout = tuple(
+            steps._replace(rewards=None, acted=np.asarray(steps.acted) & (seats if role == turn else True))
+            for role, steps in enumerate(rollout)
+        )
         return [
             _round(contest, opened[i][1], rollout, rule, settings, number, now.rng) if i in casts[turn] else contest
             for i, contest in enumerate(contests)
         ]
 
-    return run_rounds(
+    contests = run_rounds(
         [contest for contest, _ in opened], advance, len(casts) * settings.rounds, course,
         title="Learning rewards", policies=lambda contests: [contest.learner.policy for contest in contests],
     )  # fmt: skip
+    return [_with_entropy(contest, rule, evidence) for contest, (_, evidence) in zip(contests, opened, strict=True)]
+
+
+def _sampler_seats(agents: int, rule: Rule, settings: Settings, rng: np.random.Generator) -> Any:
+    """Which of a role's agents the sampler plays: True for all, or in a crowd, a scattered few `[B, N]`.
+
+    The crowd then stays near the experts' own, as MF-AIRL asks. Otherwise the judge would tell the two apart by their
+    crowds, which no one agent's reward can explain.
+    """
+    if agents <= MOST_FOR_JOINT_VIEW or rule.pooled:
+        return True
+    return rng.random((settings.copies, agents)) < settings.sampler_share
+
+
+def _with_entropy(contest: Contest, rule: Rule, expert: Evidence) -> Contest:
+    """Add to the reward what the sampler earned a step from its entropy.
+
+    Where episodes can end, the reward's level decides whether to stay alive. With this added, it decides rightly for a
+    learner that is paid no entropy.
+    """
+    entropy = float(_entropy(contest.learner.policy.chooser, expert.policy_input, expert.action))
+    bias = np.asarray(contest.reward.network.biases[-1]) + np.float32(rule.temperature * rule.soft * entropy)
+    return eqx.tree_at(lambda old: old.reward.network.biases[-1], contest, bias)
+
+
+@jax.jit
+def _entropy(chooser: Chooser, inputs: Any, actions: Any) -> Array:
+    return chooser.assess(inputs, actions)[1].mean()
 
 
 def _open(

@@ -55,7 +55,7 @@ def run_rounds(
     kept_at = time.monotonic()
     for number in track(range(start, rounds), title, total=rounds - start):
         state = advance(state, Round(number, np.random.default_rng([course.seed, number]), number == start))
-        stopping = number == rounds - 1 or (course.watch is not None and course.watch(policies(state)))
+        stopping = (course.watch is not None and course.watch(policies(state))) or number == rounds - 1
         if course.checkpoint is not None and (stopping or time.monotonic() - kept_at > SECONDS_BETWEEN_CHECKPOINTS):
             _keep(course.checkpoint, identity, number + 1, state)
             kept_at = time.monotonic()

@@ -41,7 +41,9 @@ def train_policies(
     learners = [new_learner(view, role, settings, rng) for role in range(len(world.roles))]
     final = [settings.temperature or 0.0] * len(learners)
     if settings.temperature is None:
-        untrained = world.practise([learner.policy for learner in learners], settings.copies, course.seed, restart=True)
+        untrained = world.practise(
+            [learner.policy for learner in learners], settings.copies, course.seed, restart=True, progress=1
+        )
         final = [
             settings.softness * _reward_spread(reward(untrained, role), steps.acted)
             for role, steps in enumerate(untrained)
@@ -51,8 +53,10 @@ def train_policies(
         return [learner.policy for learner in state.learners]
 
     def advance(state: Trained, now: Round) -> Trained:
-        rollout = world.practise(actors(state), settings.copies, int(now.rng.integers(2**31)), restart=now.first)
         progress, learners = now.number / settings.rounds, list(state.learners)
+        rollout = world.practise(
+            actors(state), settings.copies, int(now.rng.integers(2**31)), restart=now.first, progress=progress
+        )
         for role in range(len(learners)):
             temperature = final[role] * settings.exploration ** max(0, 1 - progress / 0.7)
             rates = Rates(

@@ -40,6 +40,7 @@ class Settings:
         reward_updates: The discriminator's gradient steps in a round.
         reward_penalty: The L2 penalty on the reward's weights.
         memory: About how many past rounds the discriminator's samples come from.
+        sampler_share: The part of a crowd that the sampler plays, among clones of the experts.
     """
 
     rounds: int = 150
@@ -59,6 +60,7 @@ class Settings:
     reward_updates: int = 8
     reward_penalty: float = 1e-4
     memory: int = 8
+    sampler_share: float = 0.25
 
 
 class World(ABC):
@@ -91,8 +93,8 @@ class World(ABC):
         """A round of play for training, always of one shape. It may go on from the last, unless `restart` is set."""
         return self.play(actors, copies, seed)
 
-    def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool) -> Rollout:
-        """A round for training on a given reward. Unlike `sample`, it need not look like the actors' own play."""
+    def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool, progress: float) -> Rollout:
+        """A round for training on a given reward, `progress` of the way through. It need not look like real play."""
         return self.sample(actors, copies, seed, restart=restart)
 
     def view(self) -> View:

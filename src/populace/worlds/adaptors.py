@@ -28,6 +28,8 @@ def adapt(environment: Any, *, shared: bool = True, horizon: int | None = None, 
     make = environment if callable(environment) else lambda: _duplicate(environment)
     first = make()
     roles = roles_of(first, shared=shared)
+    if not callable(environment) and hasattr(environment.unwrapped, "_ezpickle_args"):
+        _require_faithful(environment, first)
     own_limit = getattr(getattr(first, "spec", None), "max_episode_steps", None)
     own_limit = own_limit or getattr(first.unwrapped, "max_cycles", None)
     limit = min((each for each in (horizon, own_limit) if each), default=None)
@@ -149,6 +151,36 @@ def _duplicate(environment: Any) -> Any:
         return copy.deepcopy(environment)
     except (TypeError, ValueError, copy.Error) as error:
         raise InputError(f"The environment cannot be copied ({error}). Give a function that makes it.") from error
+
+
+def _require_faithful(original: Any, duplicate: Any) -> None:
+    """Some environments are copied by calling their constructor again, which loses any change made since."""
+
+    def trial(environment: Any) -> np.ndarray:
+        seen = [environment.reset(seed=0)[0]]
+        for number in range(5):
+            if is_parallel(environment):
+                actions = {name: _any_action(environment.action_space(name), number) for name in environment.agents}
+            else:
+                actions = _any_action(environment.action_space, number)
+            observation, reward, terminated, truncated, _ = environment.step(actions)
+            seen += [observation, reward]
+            if numbers_of((terminated, truncated)).any():
+                break
+        return numbers_of(tuple(seen))
+
+    theirs = trial(original)
+    if not np.array_equal(theirs, trial(duplicate)) and np.array_equal(theirs, trial(original)):
+        raise InputError(
+            "A copy of this environment plays differently, probably because it was changed after it was made. "
+            "Give a function that makes it and changes it."
+        )
+
+
+def _any_action(space: Any, seed: int) -> Any:
+    space = copy.deepcopy(space)
+    space.seed(seed)
+    return space.sample()
 
 
 def _levels(space: Any) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -18,7 +19,7 @@ from populace.learning.views import CrowdView, View, joined
 from populace.learning.world import Settings
 from populace.worlds.adaptors import roles_of
 from populace.worlds.battlefield import ADJACENT, CELL, CELL_OF_ACTION, CELLS, OWN, STAY
-from populace.worlds.host import HostWorld, Outcome
+from populace.worlds.host import Copy, HostWorld, Outcome
 
 
 class Battle(HostWorld):
@@ -45,17 +46,26 @@ class Battle(HostWorld):
     def cooperative(self) -> bool:
         return self._cooperative
 
+    def training_copy(self) -> Copy:
+        """Even in the cooperative form a soldier trains on its own term of the side's mean: the others' are noise."""
+        environment = self.environment()
+        environment.cooperative = False
+        return _ArrayCopy(environment)
+
     def sample(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool) -> Rollout:
         return super().sample(actors, copies, seed, restart=True)
 
-    def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool) -> Rollout:
+    def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool, progress: float) -> Rollout:
         """Self-play, mixed with battles against scripted armies, some of which begin with the armies engaged.
 
-        Left to themselves two untrained armies learn never to meet, since a hit costs more than it pays.
+        Left to themselves two untrained armies learn never to meet, since a hit costs more than it pays. So the
+        first battles are all against armies that do not fight back.
         """
         rng, (role,) = np.random.default_rng(seed), self.roles
         players = np.zeros((copies, 2), np.int32)
-        players[np.arange(copies), rng.integers(2, size=copies)] = (np.arange(copies) + seed) % 4
+        players[np.arange(copies), rng.integers(2, size=copies)] = np.resize(
+            np.roll([0, 1, 2, 3] if progress > 0.15 else [2, 3], seed), copies
+        )
         players = players.repeat(len(role.agents) // 2, axis=1)
         openings = rng.integers(8, size=(copies, 1)) * rng.integers(2, size=(copies, 1))
         actor = Mixture(
@@ -66,12 +76,13 @@ class Battle(HostWorld):
         return (steps._replace(acted=steps.acted & own),)
 
     def view(self) -> View:
-        return BattleView(self.roles, "transition")
+        return BattleView(self.roles, "state-action")
 
     def settings(self) -> Settings:
         return Settings(
-            rounds=200, copies=4, discount=0.93, trace=0.7, hidden=(16,), critic_hidden=(32, 32), rate=5e-3, epochs=1,
-            batch=512, softness=0.05, exploration=3.0, reward_hidden=(32,), reward_rate=1e-2, reward_updates=8,
+            rounds=240, copies=4, discount=0.95, trace=0.7, hidden=(16,), critic_hidden=(32, 32), rate=5e-3, epochs=1,
+            batch=512, softness=0.02, exploration=3.0, reward_hidden=(32,), reward_rate=1e-2,
+            reward_updates=16, reward_penalty=1e-5, sampler_share=0.5,
         )  # fmt: skip
 
     def scripted_actors(self) -> dict[str, list[Actor]]:
@@ -139,11 +150,8 @@ class BattleView(CrowdView):
     def state_input(self, role: int, scene: Scene) -> Array:
         seen = scene[0].observations
         cells = cells_of(seen)
-        wounds = (cells[..., 1] - cells[..., 2]) ** 2
-        beside = np.isin(np.arange(len(CELLS)), ADJACENT)
-        pooled = jnp.stack(
-            [(wounds * beside).max(axis=-1), (wounds * beside).sum(axis=-1), (wounds * ~beside).max(axis=-1)], -1
-        )
+        wounds = [cells[..., k, CELL.index("wounds_beside")] for k in range(len(CELLS))]
+        pooled = jnp.stack([wounds[STAY], wounds[STAY] ** 2, reduce(jnp.maximum, wounds)], axis=-1)
         return joined(seen[..., : len(OWN)], cells[..., STAY, 3:7], pooled)
 
     def reward_input(self, role: int, scene: Scene, actions: Array, following: Scene) -> Array:

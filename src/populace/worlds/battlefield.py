@@ -21,9 +21,10 @@ CELL = (
     "friend_density",
     "advance",
     "gather",
+    "wounds_beside",
 )
-"""For each cell in reach: what is in it; each side's density within 1 and 3 cells of it; and how much nearer it is
-than the soldier to the nearest enemy, and to its own side's centre."""
+"""For each cell in reach: what is in it; each side's density within 1 and 3 cells of it; how much nearer it is than
+the soldier to the nearest enemy, and to its own side's centre; and the health lost by the weakest enemy beside it."""
 SIZE = len(OWN) + len(CELLS) * len(CELL)
 _MARGIN = 6
 
@@ -33,10 +34,14 @@ def observe(places: np.ndarray, health: np.ndarray, alive: np.ndarray, width: in
     """Observations `[N, SIZE]`, zero for the dead. The first half of the soldiers is one side."""
     half, span = len(alive) // 2, width + 2 * _MARGIN
     grids, centres, counts = np.zeros((2, span, span), np.float32), np.zeros((2, 2)), np.zeros(2)
+    wounds = np.zeros_like(grids)
     for i in np.flatnonzero(alive):
         grids[i // half, places[i, 0] + _MARGIN, places[i, 1] + _MARGIN] = health[i]
         centres[i // half] += places[i] + _MARGIN
         counts[i // half] += 1
+        for k in ADJACENT:
+            beside = i // half, places[i, 0] + _MARGIN + CELLS[k, 0], places[i, 1] + _MARGIN + CELLS[k, 1]
+            wounds[beside] = max(wounds[beside], 1 - health[i])
     centres /= np.maximum(counts, 1).reshape(2, 1)
     totals = (_running_counts(grids[0]), _running_counts(grids[1]))
     distances = (_distances(grids[0]), _distances(grids[1]))
@@ -59,6 +64,7 @@ def observe(places: np.ndarray, health: np.ndarray, alive: np.ndarray, width: in
             row[at + 5], row[at + 6] = _within(enemies, a, b, 3) / 10, _within(friends, a, b, 3) / 10
             row[at + 7] = (far[x, y] - far[a, b]) / 2
             row[at + 8] = (apart - abs(a - centres[us, 0]) - abs(b - centres[us, 1])) / 2
+            row[at + 9] = wounds[them, a, b]
     return seen
 
 

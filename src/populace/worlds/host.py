@@ -50,9 +50,12 @@ class HostWorld(World):
     def identity(self) -> Any:
         return self.label, repr(self.roles), self.limit
 
+    def training_copy(self) -> Copy:
+        return self.make()
+
     def sample(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool) -> Rollout:
         if self._training is None or len(self._training.copies) != copies:
-            self._training, restart = _Batch(self, [self.make() for _ in range(copies)]), True
+            self._training, restart = _Batch(self, [self.training_copy() for _ in range(copies)]), True
         return self._training.run(actors, self.round_steps, seed, restart=restart, endless=True)
 
     def play(self, actors: Sequence[Actor], episodes: int, seed: int) -> Rollout:

@@ -87,7 +87,7 @@ class LinearQuadratic(Simulator):
     def settings(self) -> Settings:
         return Settings(
             rounds=300, copies=16, discount=self.discount, trace=0.3, hidden=(), critic_hidden=(), rate=1e-2, epochs=1,
-            batch=4096, temperature=1.0, exploration=1.0, reward_hidden=(), reward_rate=2e-2, reward_penalty=0.0,
+            batch=4096, temperature=1.0, exploration=1.0, reward_hidden=(), reward_rate=6e-3, reward_penalty=0.0,
             memory=2,
         )  # fmt: skip
 
@@ -97,21 +97,22 @@ class LinearQuadratic(Simulator):
 
 class QuadraticView(CrowdView):
     """Policies are linear in x and m, and values quadratic. A reward adds a and its square, and no product with them:
-    that leaves shaping no way in."""
+    so shaping cannot reach the quadratic terms."""
 
     kind: ClassVar[str] = "quadratic"
-    terms: ClassVar = ("x", "m", "x^2", "x*m", "m^2", "a", "a^2")
+    terms: ClassVar = ("x-m", "m", "(x-m)^2", "(x-m)*m", "m^2", "a", "a^2")
 
     def standardised(self, rollouts: Sequence[Rollout]) -> Self:
         return self
 
     def policy_input(self, role: int, scene: Scene) -> Array:
         x = scene[0].observations
-        return joined(x, x.mean(axis=-2, keepdims=True))
+        mean = x.mean(axis=-2, keepdims=True)
+        return joined(x - mean, mean)  # Unlike x and m, these two are uncorrelated, which speeds learning.
 
     def state_input(self, role: int, scene: Scene) -> Array:
-        x, m = jnp.split(self.policy_input(role, scene), 2, axis=-1)
-        return joined(x, m, x * x, x * m, m * m)
+        gap, m = jnp.split(self.policy_input(role, scene), 2, axis=-1)
+        return joined(gap, m, gap * gap, gap * m, m * m)
 
     def action_input(self, role: int, actions: Array) -> Array:
         return joined(actions, actions**2)
