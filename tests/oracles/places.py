@@ -70,7 +70,9 @@ def histories(rng, policy, start, agents, first_agent=0):
 
 def table(values, *keys, name):
     """An array as a covariate table."""
-    return pl.DataFrame(dict(zip(keys, np.indices(values.shape).reshape(len(keys), -1), strict=True)) | {name: values.ravel()})
+    return pl.DataFrame(
+        dict(zip(keys, np.indices(values.shape).reshape(len(keys), -1), strict=True)) | {name: values.ravel()}
+    )
 
 
 def plain_rewards(appeal, move, periods):

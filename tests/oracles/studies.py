@@ -41,7 +41,9 @@ def _crowded_markets(crowding, markets):
 def true_crowding(seed, *, crowding=-0.2, markets=4, agents=20_000):
     """Markets that start from different crowds under one reward."""
     rng = np.random.default_rng(seed)
-    tables = [places.counts(rng, *market, agents, code) for code, market in enumerate(_crowded_markets(crowding, markets))]
+    tables = [
+        places.counts(rng, *market, agents, code) for code, market in enumerate(_crowded_markets(crowding, markets))
+    ]
     return pl.concat(tables), {"reward": "C(state) + move + log(share)"}, {"log(share)": crowding, "move": -3}
 
 
@@ -68,8 +70,12 @@ def instrumented_crowding(seed, *, crowding=-0.1, markets=4, agents=100_000):
     for market, surplus in enumerate(surpluses):
         start = np.exp(surplus) / np.exp(surplus).sum()
         rewards = places.plain_rewards(appeal + _drift(rng, "walk"), -3, PERIODS)
-        tables.append(places.counts(rng, places.equilibrium(rewards, start, crowding, DISCOUNT, 1e-4)[:-1], start, agents, market))
-    instrument = places.table(surpluses[:, None] * 0.6 ** np.arange(PERIODS + 1)[:, None], "market", "time", "state", name="z")
+        tables.append(
+            places.counts(rng, places.equilibrium(rewards, start, crowding, DISCOUNT, 1e-4)[:-1], start, agents, market)
+        )
+    instrument = places.table(
+        surpluses[:, None] * 0.6 ** np.arange(PERIODS + 1)[:, None], "market", "time", "state", name="z"
+    )
     arguments = {"reward": "C(state) + move + log(share)", "instruments": "z", "covariates": instrument}
     return pl.concat(tables), arguments, {"log(share)": crowding}
 

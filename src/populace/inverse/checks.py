@@ -35,7 +35,7 @@ class Check:
         name: Reads on from "the estimate ...", as in "at a discount of 0.9".
         fit: None if the check could not be made; `remark` then says why.
         counts: Whether a change under it is held against a term.
-        std_error: Its own errors, where it rests on much less information than the fit does.
+        std_error: The errors by which a change is judged, where they are not the fit's own.
     """
 
     name: str
@@ -72,10 +72,12 @@ def other_crowd(fit: Estimate, other: Estimate | None) -> Check:
     name = f"with the {'observed' if fit.solved.is_equilibrium else 'equilibrium'} crowd"
     if other is None or not other.maximum.converged:
         return Check(name, None, f"not checked {name}: the fit did not converge")
+    # Both fits meet the same shocks, so these cannot excuse a gap between them.
+    textbook = np.sqrt(other.maximum.identification.covariance.diagonal())
     if fit.solved.is_equilibrium and _crowd_misfit(fit) < _CROWD_NOISE:
         remark = "the observed crowd differs from the equilibrium only by sampling noise, which biases its estimate"
-        return Check(name, other, remark, counts=False)
-    return Check(name, other)
+        return Check(name, other, remark, counts=False, std_error=textbook)
+    return Check(name, other, std_error=textbook)
 
 
 def without_last_period(fit: Estimate, tolerance: float) -> Check:
@@ -195,7 +197,7 @@ def _memory(fit: Estimate, tolerance: float) -> Check:
         return Check("memory", None, f"memory was not tested: {cause}")
     remark = f"the odds of repeating one's past are {memory.odds:.3g} times those of others (p = {memory.p_value:.2g})"
     if not memory.found:
-        return Check("memory", None, f"no memory beyond the state was found: {remark}")
+        return Check("memory", None, f"there is no clear memory beyond the state: {remark}")
     check = _rerun(name, fit.problem.with_choices(unusual_pasts(evidence.lagged)), fit, tolerance, own_errors=True)
     return replace(check, remark=f"agents remember more than their state: {remark}", found_memory=True)
 

@@ -10,6 +10,7 @@ from populace.expressions import Expression
 from populace.inverse.setting import TIME, Covariate, Setting
 from populace.tables.covariates import read_covariates
 from populace.tables.panel import Label, Panel
+from populace.tables.scan import matching_columns
 from populace.tables.times import later_times
 
 LOOK_AHEAD = 200
@@ -35,7 +36,10 @@ def load_covariates(
     labels = {"market": panel.markets, "type": panel.types, "time": times, **spelling}
     used = {name for item in expressions for name in item.names}
     covariates, notes = {}, {}
-    for name, found in read_covariates(sources, panel.columns, labels).items():
+    columns = read_covariates(sources, panel.columns, labels)
+    as_named = {column: name for name in sorted(used - columns.keys()) for column in matching_columns(columns, name)}
+    for column, found in columns.items():
+        name = column if column in used else as_named.get(column, column)
         if found.problem:
             if name in used:
                 raise DataError(found.problem)

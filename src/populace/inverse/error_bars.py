@@ -70,7 +70,8 @@ def default_errors(fit: Estimate) -> tuple[Uncertainty, str]:
     ways |= {"pair of states": ("pair",), "destination": ("action",)} if setting.moves else {}
     ways |= {"state": ("place",), "period": ("time",), "market": ("market",)}
     sandwiches = {name: found for name, keys in ways.items() if (found := table.sandwich(keys)) is not None}
-    uncertainty = widest(textbook, sandwiches, doubtful=ways.keys() - {"agent"})
+    # Agents give a sound error of their own, which two or three states' worth of evidence should not overrule.
+    uncertainty = widest(textbook, sandwiches, ways.keys() - {"agent"}, 3.5 if "agent" in sandwiches else 1.5)
     if set(uncertainty.sources) - {"agent"}:
         return uncertainty, f"clustered, the widest of {listing(uncertainty.sources)}, since the data show shocks"
     kind = "clustered by agent" if uncertainty.sources else "textbook"

@@ -20,6 +20,7 @@ from populace.inverse.own_columns import OwnColumns, complete, sort_columns
 from populace.inverse.scope import CROWD_NAMES, LabelScope, SettingScope, Window, experience_name
 from populace.inverse.setting import ACTION, GROUP, MARKET, STATE, FixedTransition, Setting, Variable, along
 from populace.tables.panel import Panel
+from populace.tables.scan import matching_columns
 
 YEARLY_DISCOUNT = 0.95
 MAX_CELLS = 10**8
@@ -84,7 +85,7 @@ def gather(
     tables, table_notes = load_covariates(covariates, panel, spelling, expressions)
     taken = {*variables, *tables, *CROWD_NAMES, *panel.columns.values(), "time"}
     names = sorted({name for item in expressions for name in item.names} - taken | ({age} if age else set()))
-    own = [name for name in names if name in panel.other_columns or name == age]
+    own = [name for name in names if matching_columns(panel.other_columns, name) or name == age]
     needs_rows = (
         own or keep or hidden_types > 1 or "duration" in names or any(e.calls("experience") for e in expressions)
     )

@@ -34,7 +34,7 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
     made, beside, notes = [], None, []
     if fit.likelihood.system.design.view.size and not problem.instruments:
         made.append(checks.other_crowd(fit, other))
-        beside = _beside(found, made[0], other)
+        beside = _beside(problem, found, made[0])
         notes += _crowd_notes(problem, found, made[0], beside)
     shorter = (
         checks.without_last_period(fit, tolerance)
@@ -107,16 +107,18 @@ def _held_out_likelihood(fit: Estimate, parts: held_out.Split, shorter: checks.C
     return None if solved is None else fit.log_likelihood(parts.test, solved)
 
 
-def _beside(found: Sequence[Coefficient], check: checks.Check, other: Estimate | None) -> dict[str, Any]:
+def _beside(problem: Problem, found: Sequence[Coefficient], check: checks.Check) -> dict[str, Any]:
     estimates = check.to_dict(len(found))["estimates"]
     estimates = np.full(len(found), np.nan) if estimates is None else estimates
     return {
-        "crowd": other.problem.crowd if other is not None else "equilibrium",
+        "crowd": "observed" if problem.crowd == "equilibrium" else "equilibrium",
         "coefficients": [{"term": item.term, "estimate": value} for item, value in zip(found, estimates, strict=True)],
         "disagree": [
             item.term
-            for item, value in zip(found, estimates, strict=True)
-            if item.estimate is not None and checks.disagrees(item, value)
+            for index, item in sorted(enumerate(found), key=lambda pair: not problem.terms[pair[0]].reads_crowd)
+            if item.estimate is not None
+            and check.std_error is not None
+            and checks.disagrees(item, estimates[index], float(check.std_error[index]))
         ],
     }
 

@@ -19,7 +19,8 @@ Z95 = 1.959963984540054
 
 _LEVERAGE_BUDGET = 5e9  # Multiplications. Past it the clusters are taken to be alike.
 _LEAST_FREEDOM = 1.5
-_LEVEL = 0.05
+_LEVEL = 0.1
+_HANDFUL = 4
 
 CellSlopes = Callable[[Int[np.ndarray, "N"]], Float[np.ndarray, "N K"]]
 """The slope of the log-probability at each of some cells, as `Choices.centred` gives."""
@@ -42,15 +43,30 @@ class Sandwich:
     bias: Vector  # The part of each true variance that it is expected to show.
     freedom: Vector
     clusters: int
+    leverage: Float[np.ndarray, "K C"] | None = None  # Each cluster's part in each coefficient; None if all are alike.
 
     @property
     def variance(self) -> Vector:
         return self.covariance.diagonal() / self.bias
 
-    @property
-    def widening(self) -> Vector:
-        """The factor on a variance that turns a normal interval into Student's."""
-        return (special.stdtrit(np.maximum(self.freedom, 1), 0.975) / Z95) ** 2
+    def with_shocks(self, floor: Vector) -> Vector:
+        """The variance, widened for few clusters, if all of it above `floor` comes from a shock to each cluster.
+
+        Shocks weigh by the square of a cluster's size, so the largest clusters count for more than they do under the
+        fitted model: they absorb more of their own shock, and leave fewer degrees of freedom (Imbens and Kolesar 2016).
+        """
+        excess, freedom = np.maximum(self.variance - floor, 0), self.freedom
+        if self.leverage is not None:
+            second, third, fourth = ((self.leverage**power).sum(1) + 1e-100 for power in (2, 3, 4))
+            excess = excess * (1 - second) / np.maximum(1 - 2 * third / second + second, 1e-3)
+            freedom = np.minimum(freedom, second**2 / fourth)
+        return floor + _widening(np.maximum(freedom, 3)) * excess
+
+    def exceeds(self, floor: Vector, level: float) -> bool:
+        """Whether some coefficient's variance is above `floor` by more than chance, at about `level` for them all."""
+        usable = (self.freedom >= _LEAST_FREEDOM) & (floor > 0)
+        chances = special.chdtrc(self.freedom[usable], (self.variance * self.freedom)[usable] / floor[usable])
+        return bool((chances * len(chances) < level).any())
 
 
 @dataclass(frozen=True)
@@ -99,7 +115,7 @@ def from_scores(
     bread = whitener @ whitener.T
     influence = scores @ bread
     clusters, size = scores.shape
-    bias, freedom = np.full(size, 1 - 1 / clusters), np.full(size, clusters - 1.0)
+    bias, freedom, leverage = np.full(size, 1 - 1 / clusters), np.full(size, clusters - 1.0), None
     if information is not None:
         pulls = np.moveaxis(information @ bread, 2, 0)  # [coefficient, cluster, K]
         own = np.einsum("kcj,kj->kc", pulls, bread)
@@ -110,29 +126,35 @@ def from_scores(
         with np.errstate(divide="ignore", invalid="ignore"):
             bias = np.nan_to_num(shown / bread.diagonal())
             freedom = np.minimum(np.nan_to_num(shown**2 / spread), clusters - 1)
-    return Sandwich(influence.T @ influence, np.maximum(bias, 1e-6), np.where(bias > 1e-3, freedom, 0), clusters)
+            leverage = np.nan_to_num(own / own.sum(1, keepdims=True))
+    freedom = np.where(bias > 1e-3, freedom, 0)
+    return Sandwich(influence.T @ influence, np.maximum(bias, 1e-6), freedom, clusters, leverage)
 
 
-def widest(textbook: Matrix, sandwiches: Mapping[str, Sandwich], doubtful: Collection[str] = ()) -> Uncertainty:
+def widest(
+    textbook: Matrix,
+    sandwiches: Mapping[str, Sandwich],
+    doubtful: Collection[str] = (),
+    least_freedom: float = _LEAST_FREEDOM,
+) -> Uncertainty:
     """For each coefficient, the largest error that any of the clusterings shows, and never less than the textbook's.
 
-    Give the clusterings from fine to coarse. Each is measured against what those before it have shown, and only its
-    excess is widened for few clusters. The largest of several noisy figures would be too large, so a clustering named
-    in `doubtful` counts only if its excess is beyond chance.
+    The largest of several noisy figures would be too large for data with no shocks. So the clusterings named in
+    `doubtful` count only if one of them shows shocks, and those with a handful of clusters only if they do themselves.
+    They say nothing of a coefficient for which they have under `least_freedom` degrees of freedom.
     """
-    shown = textbook.diagonal()
-    variances, covariances = {"textbook": shown}, [textbook]
+    floor = textbook.diagonal()
+    has_shocks = any(
+        found.exceeds(floor, _LEVEL / len(doubtful)) for name, found in sandwiches.items() if name in doubtful
+    )
+    variances, covariances = {"textbook": floor}, [textbook]
     for name, found in sandwiches.items():
-        usable = (found.freedom >= _LEAST_FREEDOM) & (shown > 0)
-        chances = special.chdtrc(found.freedom[usable], (found.variance * found.freedom)[usable] / shown[usable])
-        if not usable.any() or (name in doubtful and chances.min() * len(chances) > _LEVEL):
-            continue
-        excess = np.maximum(found.variance - shown, 0) * usable
-        variances[name] = np.where(excess > 0, shown + found.widening * excess, 0)
-        covariances.append(_rescaled(found.covariance, shown + found.widening * excess, usable))
-        shown = shown + excess
-    table, names = np.array(list(variances.values())), list(variances)
-    return Uncertainty(np.sqrt(table.max(0)), np.array(covariances), tuple(names[1:]))
+        usable = found.freedom >= (least_freedom if name in doubtful else _LEAST_FREEDOM)
+        is_shown = has_shocks and (found.clusters > _HANDFUL or found.exceeds(np.max([*variances.values()], 0), _LEVEL))
+        if usable.any() and (is_shown or name not in doubtful):
+            variances[name] = np.where(usable, found.with_shocks(floor), 0)
+            covariances.append(_rescaled(found.covariance, variances[name], usable))
+    return Uncertainty(np.sqrt(np.max([*variances.values()], 0)), np.array(covariances), tuple(variances)[1:])
 
 
 def clustered(sandwiches: Mapping[str, Sandwich], overlap: Sandwich | None = None) -> Uncertainty:
@@ -145,9 +167,14 @@ def clustered(sandwiches: Mapping[str, Sandwich], overlap: Sandwich | None = Non
     if overlap is not None:
         variance = np.maximum(variance, sum(way.variance for way in ways) - overlap.variance)
     usable = np.all([way.freedom > 0.5 for way in ways], axis=0)
-    variance = variance * np.max([way.widening for way in ways], axis=0)
+    variance = variance * _widening(np.min([way.freedom for way in ways], axis=0))
     covariance = _rescaled(np.sum([way.covariance for way in ways], axis=0), variance, usable)
     return Uncertainty(np.sqrt(np.where(usable, variance, np.nan)), covariance[None], tuple(sandwiches))
+
+
+def _widening(freedom: Vector) -> Vector:
+    """The factor on a variance that turns a normal interval into Student's."""
+    return (special.stdtrit(np.maximum(freedom, 1), 0.975) / Z95) ** 2
 
 
 def _rescaled(covariance: Matrix, variance: Vector, usable: np.ndarray) -> Matrix:

@@ -1,0 +1,88 @@
+"""Quick forms of the studies in benchmarks/studies.py, and the named kinds of error."""
+
+import functools
+
+import numpy as np
+import polars as pl
+import pytest
+from oracles import places, studies
+
+import populace
+
+
+@functools.cache
+def malware_play():
+    game = populace.load_game("malware")
+    return game, populace.solve(game, temperature=1.0)
+
+
+def malware(seed):
+    game, solution = malware_play()
+    table = populace.simulate(game, 5000, markets=4, seed=seed, policy=solution)
+    return table, {"reward": "state + state*mean(state) + action", "game": game}, {"state*mean(state)": -0.1}
+
+
+def fits(study, samples, **options):
+    for seed in range(samples):
+        table, arguments, truth = study(seed)
+        yield populace.fit(populace.read_panel(table), **arguments | options), truth
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        malware,
+        functools.partial(studies.shocked_counts, passing=0.15),
+        functools.partial(studies.shocked_counts, passing=0.05, lasting=0.15),
+    ],
+    ids=["malware", "passing shocks", "lasting shocks"],
+)
+def test_default_intervals_hold_the_truth_without_being_inflated(study):
+    scores = [
+        (model.coefficient(term).estimate - value) / model.coefficient(term).std_error
+        for model, truth in fits(study, 20, checks=False)
+        for term, value in truth.items()
+    ]
+    assert np.mean(np.abs(scores) < 1.96) >= 0.9 and np.std(scores) > 0.55
+
+
+def test_an_unseen_trend_is_not_a_robust_crowd_effect_and_a_true_one_is():
+    for model, _ in fits(studies.drifting_appeal, 3):
+        item = model.coefficient("log(share)")
+        assert item.estimate > 0.05 and not item.robust and "trend" in item.note and item.range[0] < 0.03
+    assert all(model.coefficient("log(share)").robust for model, _ in fits(studies.true_crowding, 3))
+
+
+def test_an_instrument_recovers_the_crowd_effect_under_drift():
+    table, arguments, truth = studies.instrumented_crowding(0, markets=12)
+    panel = populace.read_panel(table)
+    plain = populace.fit(panel, arguments["reward"], crowd="observed", checks=False).coefficient("log(share)")
+    found = populace.fit(panel, **arguments, checks=False).coefficient("log(share)")
+    assert found.interval[0] < truth["log(share)"] < found.interval[1] and plain.interval[0] > truth["log(share)"]
+
+
+def test_hidden_tastes_pass_for_a_moving_cost_until_types_are_allowed():
+    table, arguments, truth = studies.hidden_tastes(0)
+    panel = populace.read_panel(table)
+    plain = populace.fit(panel, arguments["reward"]).coefficient("move")
+    assert plain.estimate < -0.5 and not plain.robust and "remember" in plain.note
+    model = populace.fit(panel, **arguments)
+    for term, value in truth.items():
+        assert abs(model.coefficient(term).estimate - value) < 3 * model.coefficient(term).std_error < 0.25
+    np.testing.assert_allclose(model.details["hidden_type_shares"], [0.6, 0.4], atol=0.02)
+    assert model.held_out["model"] < model.held_out["cloning"]
+    np.testing.assert_allclose(model.replay, model.to_dict()["observed_flow"], atol=0.03)
+
+
+def test_cloned_agents_narrow_only_the_textbook_errors(town):
+    rows = places.histories(np.random.default_rng(0), town.policy, town.start, 1500).with_columns(family="agent")
+    panel = populace.read_panel(pl.concat([rows.with_columns(pl.col("agent") + 10**5 * copy) for copy in range(4)]))
+
+    def error(panel, **options):
+        return populace.fit(panel, "C(state) + move", checks=False, **options).coefficient("move").std_error
+
+    alone = error(populace.read_panel(rows), errors="textbook")
+    assert error(panel, errors="textbook") == pytest.approx(alone / 2, rel=1e-3)
+    assert error(panel, cluster_by="family") == pytest.approx(alone, rel=0.1)
+    assert error(panel, cluster_by="family", errors="bootstrap", draws=60) == pytest.approx(alone, rel=0.25)
+    assert error(panel, cluster_by=["family", "time"]) >= error(panel, cluster_by="family")
