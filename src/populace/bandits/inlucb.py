@@ -1,0 +1,221 @@
+"""The default method: InlUCB with a posterior over what the network gets wrong.
+
+As in the thesis, LinUCB on a network's features alternates with training that network. Here the network's heads are
+trained with it, and their prediction is the posterior's prior mean. The posterior also sees the inputs themselves, and
+the network counts only as far as it has beaten a linear model on rows that neither had seen: so on noisy or linear
+rewards the method falls back to LinUCB.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from populace.bandits.compiled import Slices, kernel
+from populace.bandits.contextual import FIRST_LESSON, Before, Contextual, View
+from populace.bandits.encoding import WIDE
+from populace.bandits.history import Lesson
+from populace.bandits.method import setting
+from populace.bandits.model import Model
+from populace.bandits.network import BATCH, INHIBITION, LOGISTIC, Network, Training, chance, forward, inverse_length
+from populace.bandits.policy import best_of
+from populace.bandits.ridge import Ridge, predict_row, rebuild, with_row
+
+_PENALTY = 0.4
+_RATE = 0.006
+_FEWEST_STEPS = 20
+_STAND_INS = 32
+_CONSTANT = 0.5
+_EVERY_HEAD = -1
+
+
+@dataclass(frozen=True)
+class InlUcb(Contextual):
+    """Retrains whenever the log has grown by `growth`, showing the network about `replays` rows for each new one.
+
+    The notes hold the `trust` in the network, the `linear` model that it is judged against, and the rows' `spacing`.
+    """
+
+    alpha: float = setting(0.4, 0.0)
+    hidden: int = setting(128, 1, 2048)
+    features: int = setting(32, 1, 256)
+    growth: float = setting(0.12, 0.001, 1.0)
+    replays: float = setting(20.0, 0.0, 1e4)
+
+    projects: ClassVar[bool] = True
+
+    def interval(self, rows: int) -> int:
+        return max(FIRST_LESSON, int(self.growth * rows))
+
+    def exploration(self, model: Model) -> float:
+        """The penalty was scaled by the rewards' dispersion; the width is scaled by its root, as noise would be."""
+        return self.alpha * math.sqrt(model.ridge.penalty / _PENALTY)
+
+    def view(self, model: Model, inputs: np.ndarray) -> View:
+        """The posterior's features, and its prior mean for each head."""
+        return _describe(model, inputs, _EVERY_HEAD, model.notes["trust"].item(0))
+
+    def predict(self, model: Model, view: View, heads: np.ndarray) -> np.ndarray:
+        features, priors = view
+        predicted = model.ridge.predict(features, heads)
+        predicted[0] += priors[0, heads] if len(priors) == 1 else priors[:, 0]
+        return predicted
+
+    def distribution(
+        self, model: Model, view: View, heads: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, int]:
+        if len(view[0]) > 1:
+            return super().distribution(model, view, heads, rng)
+        return _best_bounds(model.ridge.roots, model.ridge.weights, *view, heads, self.exploration(model)), 0
+
+    def learn(self, model: Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
+        features, priors = view
+        model.ridge.update(features[row], head, reward - priors.item(row, head))
+
+    def open_head(self, model: Model, head: int) -> None:
+        model.ridge.open_head(head)
+        model.network = model.network.with_fresh_head(head)
+        model.notes["linear"] = with_row(model.notes["linear"], head, 0.0)
+
+    def fit(self, model: Model, lesson: Lesson, before: Before | None) -> Slices[None]:
+        dispersion = _dispersion(lesson.rewards)
+        if before is None:
+            sizes = (model.encoder.width, self.hidden, self.features, model.heads)
+            network, model.notes["trust"] = Network.random(sizes, lesson.rng, gain=0.5), np.array([1.0, 0, 0])
+        else:
+            model.notes["trust"] = yield from _trust(before, lesson, model, dispersion)
+            network = yield from before.network()
+        keeps_encoder = before is not None and not before.pairs
+        model.notes["spacing"] = before.model.notes["spacing"] if keeps_encoder else _spacing(lesson)
+        yield 0 if keeps_encoder else 256
+        model.network = yield from network.trained(lesson, self._training(model, lesson))
+        yield from self._fit_posterior(model, lesson, _PENALTY * dispersion)
+
+    def _training(self, model: Model, lesson: Lesson) -> Training:
+        """Input noise smooths the network as far as rows lie apart. Among many inputs, weight decay does better."""
+        effort = min(max(math.sqrt(model.encoder.width * model.heads / 250), 0.6), 1.5)
+        steps = int(effort * max(_FEWEST_STEPS, self.replays * lesson.fresh / BATCH))
+        if model.encoder.width > WIDE:
+            return Training(LOGISTIC, 3 * steps, _RATE, decay=1.0)
+        spacing = model.notes["spacing"].item()
+        noise = spacing * min(0.6, 1.2 * spacing)
+        return Training(LOGISTIC, steps, _RATE, decay=0.05, noise=noise, recent=BATCH // 4)
+
+    def _fit_posterior(self, model: Model, lesson: Lesson, penalty: float) -> Slices[None]:
+        def examples(rows: np.ndarray, head: int) -> tuple[np.ndarray, np.ndarray]:
+            features, priors = _describe(model, lesson.inputs_of(rows), head, model.notes["trust"][0])
+            rewards = lesson.rewards[rows]
+            return features, np.array([rewards - priors[:, 0], rewards]).T
+
+        linear = _linear_size(model) + 1
+        model.ridge = Ridge.empty(model.heads, linear + self.features, penalty)
+        model.notes["linear"] = np.zeros((model.heads, linear))
+        for head, moments in (yield from rebuild(model.ridge, lesson.heads, examples)).items():
+            # The root is triangular, so its corner is the root for the linear features alone.
+            corner = model.ridge.roots[head, :linear, :linear]
+            model.notes["linear"][head] = corner.T @ (corner @ moments[:linear, 1])
+
+
+def _linear_size(model: Model) -> int:
+    """All inputs, if a decision can afford them. A shared head is asked about an unknown number of arms."""
+    width = model.encoder.width
+    affordable = width <= WIDE if model.heads == 1 else width <= 64 or model.heads * width**2 <= 2**19
+    return width if affordable else min(_STAND_INS, int(model.network.sizes[1]))
+
+
+def _describe(model: Model, inputs: np.ndarray, head: int, trust: float) -> View:
+    network, linear = model.network, model.notes["linear"].shape[1] - 1
+    return _features_and_priors(network.parameters, network.sizes, inputs, linear, head, trust)
+
+
+def _dispersion(rewards: np.ndarray) -> float:
+    """The rewards' variance, as a share of the most that their mean allows: 1 for clicks, less for ratings."""
+    clipped = rewards.clip(0, 1)
+    mean = clipped.mean()
+    return max(0.02, float(1 - (mean - clipped @ clipped / len(clipped)) / max(mean * (1 - mean), 1e-9)))
+
+
+def _spacing(lesson: Lesson) -> np.ndarray:
+    """The root mean square distance, an input, from a row to its nearest neighbour among 512."""
+    sample = lesson.sample(512)
+    squares, asked = np.square(sample).sum(axis=1), sample[:128]
+    distances = squares[: len(asked), None] + squares - 2 * asked @ sample.T
+    np.fill_diagonal(distances, np.inf)
+    return np.sqrt([max(0.0, float(distances.min(axis=1).mean())) / max(sample.shape[1], 1)])
+
+
+def _trust(before: Before, lesson: Lesson, model: Model, dispersion: float) -> Slices[np.ndarray]:
+    """The best weight for the network against the linear model on fresh rows, and the two fading sums behind it."""
+    old, heads = before.model, lesson.heads[-lesson.fresh :]
+    rewards = ((model.low + model.span * lesson.rewards[-lesson.fresh :] - old.low) / old.span).clip(-1, 2)
+    _, agreement, spread = 0.8 * old.notes["trust"]
+    for start in range(0, lesson.fresh, 128):
+        chunk = slice(start, start + 128)
+        features, priors = _describe(old, before.inputs[chunk], _EVERY_HEAD, 1.0)
+        weights = old.notes["linear"][heads[chunk]]
+        linear = np.einsum("ij,ij->i", features[:, : weights.shape[1]], weights)
+        difference = priors[np.arange(len(priors)), heads[chunk]] - linear
+        agreement += (rewards[chunk] - linear) @ difference
+        spread += difference @ difference
+        yield 32 + len(priors)
+    return np.array([min(max((agreement + dispersion) / (spread + dispersion), 0.0), 1.0), agreement, spread])
+
+
+@kernel()
+def _all_chances(outputs: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
+    """`chance` for every head, in time linear in the heads: all but the best share one sum."""
+    best, total = 0, 0.0
+    for k in range(len(outputs)):
+        best = k if outputs[k] > outputs[best] else best
+    for k in range(len(outputs)):
+        out[k] = np.exp(outputs[k] - outputs[best])
+        total += out[k]
+    for k in range(len(outputs)):
+        if k != best:
+            rivals = outputs[best] + math.log(total - out[k])
+            out[k] = 1 / (1 + math.exp(min(INHIBITION * rivals - outputs[k], 15)))
+    out[best] = chance(outputs, best, scratch)
+
+
+@kernel("UniTuple(f8[:, ::1], 2)(f4[::1], i8[::1], f4[:, ::1], i8, i8, f8)")
+def _features_and_priors(
+    parameters: np.ndarray, sizes: np.ndarray, inputs: np.ndarray, linear: int, head: int, trust: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Features are `linear` inputs, a constant and the network's unit features; priors are for one head or for all.
+
+    Where inputs are more than `linear`, the first hidden units' sums stand in: they span what the network looks at.
+    """
+    _, learned, outputs = forward(parameters, sizes, inputs, False)
+    if not 0 <= linear <= max(sizes[0], sizes[1]) or (linear != sizes[0] and linear > sizes[1]):
+        raise ValueError("the posterior does not fit the network")
+    if linear != sizes[0]:
+        inputs = np.dot(inputs, parameters[: sizes[0] * sizes[1]].reshape(sizes[0], sizes[1])[:, :linear].copy())
+    features = np.empty((len(inputs), linear + 1 + learned.shape[1]))
+    priors = np.empty((len(inputs), sizes[3] if head == _EVERY_HEAD else 1))
+    scratch = np.empty(sizes[3], np.float32)
+    for i in range(len(inputs)):
+        for j in range(linear):
+            features[i, j] = inputs[i, j] / math.sqrt(linear)
+        features[i, linear] = _CONSTANT
+        scale = trust * inverse_length(learned[i])
+        for j in range(learned.shape[1]):
+            features[i, linear + 1 + j] = scale * learned[i, j]
+        if head == _EVERY_HEAD:
+            _all_chances(outputs[i], scratch, priors[i])
+        else:
+            priors[i, 0] = chance(outputs[i], head, scratch)
+        for k in range(priors.shape[1]):
+            priors[i, k] *= trust
+    return features, priors
+
+
+@kernel("f8[::1](f8[:, :, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8)")
+def _best_bounds(
+    roots: np.ndarray, weights: np.ndarray, features: np.ndarray, priors: np.ndarray, heads: np.ndarray, alpha: float
+) -> np.ndarray:
+    """The usual `distribution` for one row, in one compiled call."""
+    predicted = predict_row(roots, weights, features, heads)
+    for arm in range(len(heads)):
+        predicted[0, arm] += priors[0, heads[arm]] + alpha * predicted[1, arm]
+    return best_of(predicted[0])

@@ -1,0 +1,176 @@
+"""Users' tables as contexts: labelled tables, and logs of past decisions."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from populace.bandits.arms import Arm
+from populace.bandits.contexts import MAX_VALUE, Context
+from populace.errors import DataError, suggestion
+from populace.tables.cells import is_missing, number_of
+from populace.tables.labels import loose_key, match_labels, natural_key
+from populace.tables.reading import Source, find_column, read_table
+from populace.tables.scan import matching_columns
+
+
+@dataclass(frozen=True)
+class Contexts:
+    """A table's context columns: numbers as floats, the rest as text. Rows come out by name, or all as an array."""
+
+    frame: pl.DataFrame
+    count: int
+
+    def __iter__(self) -> Iterator[Context]:
+        return self.frame.iter_rows(named=True) if self.frame.width else iter([None] * self.count)
+
+    def rows(self, order: np.ndarray) -> Iterator[Context]:
+        """The rows in `order`: the first by name, so that a bandit learns the names, and the rest the fastest way."""
+        chosen = self.frame[order] if self.frame.width else self.frame
+        if not self.frame.width or pl.String in chosen.dtypes:
+            return iter(Contexts(chosen, len(order)))
+        return chain([chosen.row(0, named=True)], chosen.to_numpy(order="c")[1:])
+
+
+@dataclass(frozen=True)
+class Log:
+    """Past decisions, oldest first. `probabilities` are 1 if the table has none, and `targets` are empty."""
+
+    contexts: Contexts
+    features: Contexts
+    arms: list[Arm]
+    rewards: np.ndarray
+    probabilities: np.ndarray
+    targets: list[Arm]
+
+
+def read_labelled(source: Source, label: str, ignore: Iterable[str]) -> tuple[Contexts, list[Arm]]:
+    """The contexts and the label of each row."""
+    frame = read_table(source, text=[label])
+    label = find_column(frame.columns, label)
+    return _contexts(frame, _others(frame, [label], ignore)), _arms(frame[label], None)
+
+
+def read_log(
+    source: Source,
+    *,
+    arm: str | None = None,
+    reward: str = "reward",
+    probability: str | None = None,
+    target: str | None = None,
+    ignore: Iterable[str] = (),
+    features: Iterable[str] = (),
+    arms: Sequence[Arm] | None = None,
+    known: Mapping[str, str] | None = None,
+    needs_probability: bool = False,
+) -> Log:
+    """Read a log. Its other columns are the context, unless `known` names those (as `Bandit.columns` does).
+
+    Unless named, the arm is in `arm` or `action`, and its probability in `probability` or `propensity`.
+    """
+    arm_names = [arm] if arm else ["arm", "action"]
+    text = [name for name, kind in (known or {}).items() if kind == "text"]
+    frame = read_table(source, text=[*arm_names, *([target] if target else []), *text])
+    arm, reward = _first_of(frame, arm_names), find_column(frame.columns, reward)
+    probability_names = [probability] if probability else ["probability", "propensity"]
+    if probability or needs_probability or any(matching_columns(frame.columns, name) for name in probability_names):
+        probability = _first_of(frame, probability_names)
+    target = target and find_column(frame.columns, target)
+    features = [find_column(frame.columns, name) for name in _names(features)]
+    used = [name for name in (arm, reward, probability, target, *features) if name]
+    columns = {name: find_column(frame.columns, name) for name in known} if known else _others(frame, used, ignore)
+    played = _arms(frame[arm], arms)
+    return Log(
+        _contexts(frame, columns, text),
+        _contexts(frame, {name: name for name in features}),
+        played,
+        _numbers(frame[reward], -MAX_VALUE, MAX_VALUE, "a finite number. Write 0 where nothing was earned"),
+        _numbers(frame[probability], 1e-100, 1, "above 0 and at most 1") if probability else np.ones(frame.height),
+        _arms(frame[target], arms or ordered(played)) if target else [],
+    )
+
+
+def ordered(arms: Iterable[Arm]) -> list[Arm]:
+    """The distinct arms, in an order that does not depend on the rows'."""
+    return sorted(set(arms), key=natural_key)
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _first_of(frame: pl.DataFrame, names: Sequence[str]) -> str:
+    return find_column(frame.columns, next((name for name in names if matching_columns(frame.columns, name)), names[0]))
+
+
+def _others(frame: pl.DataFrame, used: Iterable[str], ignore: Iterable[str]) -> dict[str, str]:
+    left_out = {*used, *(find_column(frame.columns, name) for name in _names(ignore))}
+    return {name: name for name in frame.columns if name not in left_out}
+
+
+def _refusal(cells: pl.Series, bad: pl.Series, fault: str) -> DataError:
+    row = bad.arg_true()[0]
+    cell = "is empty" if cells[row] is None else f"has {cells[row]!r}"
+    return DataError(f"Column {cells.name!r} {cell} in data row {row + 1:,} (rows affected: {bad.sum():,}). {fault}")
+
+
+def _arms(cells: pl.Series, known: Sequence[Arm] | None) -> list[Arm]:
+    """Each cell's arm among the `known`. Without those, whole numbers if all are so, and else the text."""
+    if cells.has_nulls():
+        raise _refusal(cells, cells.is_null(), "Fill it in, or remove those rows.")
+    texts = cells.unique().sort().to_list()
+    if known is None:
+        whole = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0)?", text) for text in texts)
+        by_text = {text: int(loose_key(text)) if whole else text for text in texts}
+    else:
+        places = dict(zip(texts, match_labels(texts, known), strict=True))
+        if unknown := [text for text in texts if places[text] is None]:
+            bad = cells.is_in(unknown)
+            raise _refusal(cells, bad, f"There is no such arm. {suggestion(cells.filter(bad)[0], known)}")
+        by_text = {text: known[place] for text, place in places.items() if place is not None}
+    return [by_text[text] for text in cells]
+
+
+def _numbers(cells: pl.Series, low: float, high: float, wanted: str) -> np.ndarray:
+    numbers = _as_floats(cells)
+    if (bad := ~numbers.is_between(low, high).fill_null(False)).any():
+        raise _refusal(cells, bad, f"It must be {wanted}.")
+    return numbers.to_numpy()
+
+
+def _as_floats(cells: pl.Series) -> pl.Series:
+    """Null where a cell is no number. True and false count as 1 and 0."""
+    if cells.dtype != pl.String:
+        return cells.to_physical().cast(pl.Float64).fill_nan(None)
+    text = pl.first().str.to_lowercase().replace({"true": "1", "false": "0"})
+    return cells.to_frame().select(pl.coalesce(number_of(text, "."), number_of(text, ","))).to_series()
+
+
+def _contexts(frame: pl.DataFrame, columns: Mapping[str, str], text: Sequence[str] = ()) -> Contexts:
+    read = [
+        (frame[column] if name in text else _context_column(frame[column])).alias(name)
+        for name, column in columns.items()
+    ]
+    return Contexts(pl.DataFrame(read), frame.height)
+
+
+def _context_column(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        raise DataError(f"Column {cells.name!r} holds {cells.dtype}. Make it numbers or text, or ignore it.")
+    numbers = _as_floats(cells)
+    if cells.dtype != pl.String:
+        if (bad := (numbers.abs() > MAX_VALUE).fill_null(False)).any():
+            raise _refusal(
+                cells, bad, f"Values must be finite, and within {MAX_VALUE:g}. Empty the cell if it is missing."
+            )
+        return numbers
+    # One slip in a column of measurements would quietly turn each of its numbers into a category.
+    words = numbers.is_null() & ~cells.to_frame().select(is_missing(pl.first())).to_series()
+    if 0 < words.sum() <= 0.1 * numbers.count() and numbers.n_unique() > 10:
+        raise _refusal(
+            cells, words, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column."
+        )
+    return cells
