@@ -53,9 +53,14 @@ class Grid:
 
     def lead(self, states: np.ndarray, actions: np.ndarray, slips: np.ndarray) -> np.ndarray:
         """The state that each state, action and slip lead to, in NumPy."""
-        aimed = np.stack(np.unravel_index(states, self.shape), -1) + np.array(self.steps)[actions]
-        cells = np.moveaxis(aimed + np.array(self.slips)[slips], -1, 0)
-        return np.asarray(np.ravel_multi_index(tuple(cells), self.shape, "wrap" if self.wrap else "clip"))
+        reached, stride = np.zeros((), int), 1
+        for size, step, slip in reversed(
+            list(zip(self.shape, np.array(self.steps).T, np.array(self.slips).T, strict=True))
+        ):
+            aimed = states // stride % size + step[actions] + slip[slips]
+            reached = reached + stride * (aimed % size if self.wrap else np.clip(aimed, 0, size - 1))
+            stride *= size
+        return reached
 
     def _blur(self, field: Array, sign: int, shape: np.ndarray) -> Array:
         drift = _reach(self.slips)

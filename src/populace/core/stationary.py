@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from populace.core.grid import Grid
 from populace.core.passes import Temperature, soft_policy, soft_value
 from populace.core.transitions import Sparse, Transition
 
@@ -26,7 +27,7 @@ def present_value(
 ) -> Callable[[Float[Array, "*G S"]], Float[Array, "*G S"]]:
     """The map from a payoff in each state to its discounted sum for ever under `policy`."""
     states = policy.shape[-2]
-    if isinstance(transition, Sparse) and states > MAX_FACTORED_STATES:
+    if isinstance(transition, Sparse | Grid) and states > MAX_FACTORED_STATES:
 
         def net_of_future(value: Array) -> Array:
             return value - discount * (policy * transition.expect(value)).sum(-1)

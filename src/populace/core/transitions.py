@@ -1,9 +1,10 @@
 """A transition is an operator with two verbs: the expectation of a value, and the push of a distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from populace.core.grid import Grid
@@ -34,11 +35,34 @@ class Sparse:
 
     successors: Int[Array, "S A B"]
     probabilities: Float[Array, "*G S A B"]
+    arrivals: tuple[Int[Array, "S D"], Float[Array, "S D"]] | None = None  # See `with_arrivals`.
+
+    def with_arrivals(self) -> "Sparse":
+        """A copy, from NumPy arrays, that also lists the ways into each state: gathering is far faster than scattering.
+
+        It is left as it is where a few states collect most moves, since every list is padded to the longest.
+        """
+        states, _, width = self.successors.shape
+        if self.probabilities.ndim > 3:
+            return self
+        targets, chances = np.ravel(self.successors), np.ravel(self.probabilities)
+        used = np.flatnonzero(chances)
+        counts = np.bincount(targets[used], minlength=states)
+        if states * counts.max() > 4 * len(targets):
+            return self
+        used = used[np.argsort(targets[used], kind="stable")]
+        filled = np.arange(counts.max()) < counts[:, None]
+        origins, weights = np.zeros(filled.shape, np.int32), np.zeros(filled.shape)
+        origins[filled], weights[filled] = used // width, chances[used]
+        return replace(self, arrivals=(origins, weights))
 
     def expect(self, value: Float[Array, "*G S"]) -> Float[Array, "*G S A"]:
         return (self.probabilities * value[..., self.successors]).sum(-1)
 
     def push(self, mass: Float[Array, "*G S A"]) -> Float[Array, "*G S"]:
+        if self.arrivals is not None:
+            origins, weights = self.arrivals
+            return (weights * mass.reshape(*mass.shape[:-2], -1)[..., origins]).sum(-1)
         carried = mass[..., None] * self.probabilities
         return jnp.zeros(carried.shape[:-2], carried.dtype).at[..., self.successors].add(carried)
 

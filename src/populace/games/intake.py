@@ -19,6 +19,8 @@ from populace.games.rules import Rule, as_rule, constant, trace
 MAX_UNROLLED_PERIODS = 400
 """A function that needs `t` as a Python number is traced once for each period."""
 
+_LARGE = 200  # States, from which it pays to index the ways into each.
+
 _NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
@@ -98,14 +100,21 @@ def _fixed_transition(transition: Any, sizes: Sizes) -> Callable[..., Any]:
                 f"`transition` lists successor {successors[place]} at index {list(place)}, "
                 f"but states are numbered 0 to {states - 1}."
             )
-        return constant(Sparse(successors.astype(np.int32), chances))  # ty: ignore[invalid-argument-type]
+        moves = Sparse(successors.astype(np.int32), _rescaled(chances))  # ty: ignore[invalid-argument-type]
+        return constant(moves.with_arrivals() if states >= _LARGE else moves)
     if isinstance(transition, Transition) and not isinstance(transition, Dense):
         return constant(transition)
     table = checks.numbers(transition.probabilities if isinstance(transition, Dense) else transition, "transition")
-    totals = table.sum(-1, keepdims=True) if table.ndim else table
-    table /= np.where(np.abs(totals - 1) <= checks.SUM_TOLERANCE, totals, 1)  # Undo single-precision rounding.
+    table = _rescaled(table)
     by_period = table.shape[1:] == (*sizes.choices, states) and len(table) == sizes.horizon
     return jax.tree_util.Partial(_in_period, table) if by_period else constant(table)
+
+
+def _rescaled(chances: np.ndarray) -> np.ndarray:
+    """Undo single-precision rounding, and leave a real slip to be reported."""
+    totals = chances.sum(-1, keepdims=True) if chances.ndim else chances
+    chances /= np.where(np.abs(totals - 1) <= checks.SUM_TOLERANCE, totals, 1)
+    return chances
 
 
 def _from_scipy(matrix: Any, states: int, actions: int) -> Sparse:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from populace.solvers.loop import Method, Turn
+from populace.solvers.loop import Method, Turn, blank
 
 _FLOOR = -30.0
 """The lowest log chance in a search for a Nash equilibrium: an action that fell further would not come back in time."""
@@ -27,7 +27,7 @@ class _Memory(NamedTuple):
 
 
 def _remember(policy: np.ndarray) -> _Memory:
-    return _Memory(*[np.zeros(policy.shape)] * 3, np.zeros(3))
+    return _Memory(*[blank(policy.shape)] * 3, blank((3,)))
 
 
 def _step(turn: Turn, memory: _Memory) -> tuple[Array, _Memory]:

@@ -26,9 +26,7 @@ def _fictitious_play(turn: Turn, _: None) -> tuple[Array, None]:
 
 def _mirror_descent(turn: Turn, logits: Array) -> tuple[Array, Array]:
     """Add the policy's own Q-values to its logits (Perolat et al., 2021)."""
-    cooling = 1 if turn.temperature is None else 1 + turn.rate * turn.temperature
-    logits = jax.nn.log_softmax((logits + turn.rate * turn.seen.own_q) / cooling)
-    return jnp.exp(logits), logits
+    return _tilted(logits, turn.seen.own_q, turn)
 
 
 def _fixed_point(turn: Turn, _: None) -> tuple[Array, None]:
@@ -38,9 +36,17 @@ def _fixed_point(turn: Turn, _: None) -> tuple[Array, None]:
 
 def _prior_descent(turn: Turn, prior: Array) -> tuple[Array, Array]:
     """Respond softly around a prior, and now and then make the result the prior (Cui and Koeppl, 2021)."""
-    cooling = 1 if turn.temperature is None else 1 + turn.rate * turn.temperature
-    logits = jax.nn.log_softmax((prior + turn.rate * turn.seen.best_q) / cooling)
-    return jnp.exp(logits), jnp.where((turn.step + 1) % _STEPS_PER_PRIOR == 0, logits, prior)
+    policy, logits = _tilted(prior, turn.seen.best_q, turn)
+    return policy, jnp.where((turn.step + 1) % _STEPS_PER_PRIOR == 0, logits, prior)
+
+
+def _tilted(logits: Array, q: Array, turn: Turn) -> tuple[Array, Array]:
+    """The policy after a step along `q`, and its logits."""
+    logits += turn.rate * q
+    logits = logits if turn.temperature is None else logits / (1 + turn.rate * turn.temperature)
+    logits -= logits.max(-1, keepdims=True)
+    weights = jnp.exp(logits)
+    return weights * (1 / weights.sum(-1, keepdims=True)), logits
 
 
 def _nothing(_: np.ndarray) -> Any:

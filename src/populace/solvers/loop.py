@@ -1,6 +1,7 @@
 """The one compiled loop that runs every sweeping method, and judges each policy that the method proposes."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -74,16 +75,17 @@ class _State(NamedTuple):
 
 
 _FIGURES = 3
+_SMALL = 30_000  # Entries in a policy, below which compiling takes longer than running.
 
 
 def sweep(arena: GameArena, method: Method, start: np.ndarray, settings: Settings, mass: Any = None) -> Run:
     """Run `method` from the policy `start`. With `last_step=0` this only judges `start`."""
     state = _first_state(arena, method, start, mass)
     stride = max(1, min(CHUNK, 100_000_000 // start.size))
-    histories, done = [], 0
+    advance, histories, done = _advance_small if start.size < _SMALL else _advance_large, [], 0
     while True:
         limits = np.array([*settings[:3], min(settings.last_step, done + stride - 1), settings.patience], np.float64)
-        state, history = _advance(arena, state, limits, method.step, settings.temperature > 0)
+        state, history = advance(arena, state, limits, method.step, settings.temperature > 0)
         record = np.asarray(state.record)
         histories.append(np.asarray(history)[: int(record[0]) - done])
         done = int(record[0])
@@ -103,11 +105,20 @@ def sweep_together(arenas: GameArena, method: Method, starts: np.ndarray, settin
     return [Run(_candidate(policy, record), history[: int(record[0])]) for policy, record, history in rows]
 
 
+def blank(shape: tuple[int, ...]) -> Any:
+    """Zeros. Small ones are kept on the device, since sending an array there takes longer than a small game's step."""
+    return _small_blank(shape) if math.prod(shape) < _SMALL else np.zeros(shape)
+
+
+@functools.lru_cache(maxsize=64)
+def _small_blank(shape: tuple[int, ...]) -> Array:
+    return jax.device_put(np.zeros(shape))
+
+
 def _first_state(arena: GameArena, method: Method, start: np.ndarray, mass: Any) -> _State:
-    record = np.zeros(_FIGURES + 2 + 4 * arena.shares.size + (len(start) + 1) * arena.initial.size)
-    record[2 : _FIGURES + 1] = np.inf
+    record = blank((_FIGURES + 2 + 4 * arena.shares.size + (len(start) + 1) * arena.initial.size,))
     settled = None if arena.horizon else arena.initial if mass is None else mass
-    return _State(start, method.remember(start), start, record, settled)
+    return _State(start, method.remember(start), blank(start.shape), record, settled)
 
 
 def _candidate(policy: np.ndarray, record: np.ndarray) -> Candidate:
@@ -138,7 +149,7 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
         gap = jnp.maximum(seen.exploitability, seen.worst_gap).max()
         error = seen.mismatch if is_soft else jnp.maximum(gap, seen.mismatch)
         error = jnp.where(jnp.isfinite(seen.objective.sum() + gap + error), error, jnp.inf)
-        better, halved = (error < least) | (count == 0), error < mark / 2
+        better, halved = (error < least) | (count == 0), (error < mark / 2) | (count == 0)
         figures = jnp.concatenate([part.ravel() for part in (error, seen.mismatch, *seen[3:7], seen.mass)])
         clock = jnp.stack([count + 1, jnp.where(halved, count, halved_at), jnp.where(halved, error, mark)])
         record = jnp.concatenate([clock, jnp.where(better, figures, state.record[_FIGURES:])])
@@ -150,7 +161,8 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
     return jax.lax.while_loop(lambda carry: _unfinished(carry[0].record, settings), advance, (state, jnp.zeros(CHUNK)))
 
 
-_advance = quick_jit(_steps, static_argnums=(3, 4))
+_advance_small = quick_jit(_steps, static_argnums=(3, 4))
+_advance_large = jax.jit(_steps, static_argnums=(3, 4))
 
 
 @functools.partial(quick_jit, static_argnums=(3, 4))

@@ -67,10 +67,10 @@ class Search:
             self.best, self.method = run.best, name
 
     def automatic(self, start: np.ndarray, mass: Any = None) -> None:
-        """Sweep for as long as a dive would take; then dive; then follow paths and sweep by turns, ever longer."""
+        """Sweep for as long as a short dive would take; then dive; then follow paths and sweep by turns, ever longer."""
         if not self.game.reads_crowd:
             self.sweep(BEST_RESPONSE, start, min(3, self.room(self.costs.sweep)), 3, mass)
-        steps = max(200, min(_DIVE_STEPS * self.costs.newton / self.costs.sweep, _MOST_STEPS))
+        steps = max(250, min(_DIVE_STEPS / 3 * self.costs.newton / self.costs.sweep, _MOST_STEPS))
         self._sweep_briefly(ACCELERATED, start, steps, mass)
         if self.is_over or self.best.error == np.inf:
             return
@@ -79,6 +79,8 @@ class Search:
             self.polish()
         else:
             self._sweep_briefly(OPTIMISTIC, start, steps, mass)
+            if not self.temperature:  # Finds an equilibrium in pure strategies, if one attracts.
+                self.sweep(FIXED_POINT, start, min(400, self.room(self.costs.sweep)), 100, mass)
         self.dive(start)
         generator = np.random.default_rng(0)
         for attempt in itertools.count():

@@ -32,7 +32,8 @@ def plan(selfish: Search, start: np.ndarray, climb: Callable[[Search, np.ndarray
         return Search(game, planner, selfish.temperature, selfish.tolerance, selfish.max_steps)
 
     def welfare(search: Search) -> float:
-        return np.nan_to_num(game.type_shares @ selfish.judge(search.best.policy).best.objective, nan=-np.inf)
+        height = float(game.type_shares @ selfish.judge(search.best.policy).best.objective)
+        return height if np.isfinite(height) else -np.inf
 
     def leader() -> Search:
         """The highest, or a finished climb that is as high but for the tolerance."""
