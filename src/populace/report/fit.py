@@ -56,8 +56,9 @@ def agreement_plot(result: Fitted) -> Chart | None:
     observed, predicted = flows
     # Not the last period: with a constant for each state, a fit matches that one by construction.
     worst = np.nanargmax(np.abs(observed - predicted).sum(axis=1))
+    times = result["times"]
     caption = (
-        f"Each state's change in share, in percentage points, from time {result['times'][0]} to {result['times'][worst]}, "
+        f"Each state's change in share, in percentage points, from time {times[0]} to {times[worst]}, "
         "when the model is furthest off. A perfect model would put every dot on the line."
     )
     changes = (100 * (flow[worst] - observed[0]) for flow in flows)
@@ -219,10 +220,10 @@ def _replay(result: Fitted) -> str:
         charts.percent(np.nanmean(np.abs(observed - flow)[1:].sum(axis=1)) / 2) for flow in (predicted, observed[0])
     )
     return (
-        f"Run forward from the crowd at time {result['times'][0]}, the model has {wrong} of the crowd in the wrong state in "
-        f"an average period. Assuming that the shares never change would have {unmoved}. The model was fitted to these "
-        "periods and is told who joins and leaves, so this is no test of a forecast. With few agents, chance "
-        "alone makes for large misses."
+        f"Run forward from time {result['times'][0]}, the model has {wrong} of the crowd in the wrong state in an "
+        f"average period. Assuming that the shares never change would have {unmoved}. The model was fitted to these "
+        "periods and is told who joins and leaves, so this is no test of a forecast. With few agents, chance alone "
+        "makes for large misses."
     )
 
 

@@ -50,9 +50,13 @@ def _one_spelling(texts: Sequence[str]) -> dict[str, Label]:
 
     styles, groups = Counter(map(style, texts)), defaultdict(list)
     for text in texts:
-        word = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+        word = _word(text)
         groups[word if re.search(r"[^\W\d_]{3}", word) and not re.search(r"\d[^\W\d]", word) else (text,)].append(text)
     return {text: max(group, key=lambda text: styles[style(text)]) for group in groups.values() for text in group}
+
+
+def _word(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def natural_key(label: Label) -> tuple:
@@ -65,7 +69,7 @@ def natural_key(label: Label) -> tuple:
 
 def loose_key(label: Label) -> Label:
     """What stays of a label when a spreadsheet or a typist has been at it: 01 is 1, and `tx` is `TX`."""
-    text = " ".join(str(label).casefold().split())
+    text = _word(str(label))
     if re.fullmatch(r"-?[0-9]+([.,][0-9]+)?(e[+-][0-9]+)?", text):
         return int(text) if text.lstrip("-").isdigit() else float(text.replace(",", "."))
     return _TRUTHS.get(text, text)
