@@ -1,0 +1,198 @@
+"""The default: the posterior mean over simple and rich rewards, with the crowd at each one's own equilibrium.
+
+It is Fisher scoring in which every step goes to the mean of `posterior.Posterior` instead of to the maximum.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import gammaln
+
+from populace.errors import NotConverged
+from populace.inverse.equilibrium import Crowds, Sensitivity, Solved, System
+from populace.inverse.free_form.basis import PAIRS, Basis, Part
+from populace.inverse.free_form.figures import Counts, as_vector
+from populace.inverse.free_form.posterior import Posterior
+from populace.inverse.free_form.tables import NO_COEFFICIENTS
+from populace.inverse.scope import Window
+from populace.inverse.setting import TIME, Setting
+from populace.stats.choices import Choices, Curvature, Slopes, Vector, log_likelihood
+
+_MAX_STEPS = 25
+_SWEEPS = 40
+_MAX_SAMPLINGS = 10
+_SETTLED, _ROUGH = 0.3, 5.0  # The squared length of a step, in standard errors.
+_STABLE = 0.9  # Past this feedback, the crowd all but explains itself.
+_LONGEST_STEP = 4.0  # The root mean square change in the choices' logits.
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The equilibrium at some coefficients, and the likelihood of `counts` there."""
+
+    basis: Basis
+    setting: Setting
+    counts: Counts
+    coefficients: Vector
+    near: Crowds | None = None
+    crowd_slopes: np.ndarray | None = None
+
+    @cached_property
+    def system(self) -> System:
+        window = Window(np.arange(self.setting.periods))
+        return System(self.basis.reward(self.coefficients).design(self.setting, window))
+
+    @cached_property
+    def solved(self) -> Solved:
+        start = self.system.observed_crowds() if self.near is None else self.near
+        patience = 12 if self.near is None else 1
+        return self.system.solve(NO_COEFFICIENTS, self.setting.discount, start, patience=patience)
+
+    @property
+    def log_policy(self) -> Counts:
+        return self.solved.log_policy[:, : self.counts.shape[TIME]]
+
+    @cached_property
+    def height(self) -> float:
+        return log_likelihood(self.log_policy, self.counts) if self.solved.converged else -np.inf
+
+    @cached_property
+    def features(self) -> list[Slopes]:
+        figures = self.system.design.view.unpack(self.solved.crowds)
+        return self.basis.features(as_vector(np, figures, self.basis.figures))
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity:
+        periods = self.counts.shape[TIME]
+        return self.system.differentiate(self.solved, self.features, logit_periods=periods, start=self.crowd_slopes)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return Choices(self.log_policy, self.sensitivity.logits, self.basis.size).curvature(self.counts)
+
+    @cached_property
+    def expected(self) -> Counts:
+        return self.counts.sum(-1, keepdims=True) * np.exp(self.log_policy)
+
+    @cached_property
+    def dispersion(self) -> float:
+        """How many times noisier than the model the counts surely are. Real crowds have shocks that it lacks."""
+        large = self.expected >= 5
+        freedom = int((large * -np.expm1(self.log_policy)).sum())
+        misfit = ((self.counts - self.expected)[large] ** 2 / self.expected[large]).sum()
+        return max(1.0, float(misfit / (freedom + 3 * np.sqrt(2 * freedom) + 10)))
+
+    @property
+    def feedback(self) -> float:
+        return self.system.feedback(NO_COEFFICIENTS, self.setting.discount, self.solved.crowds)
+
+    def within(self, basis: Basis) -> "Point":
+        """The same reward, under other chances for the parts."""
+        return replace(self, basis=basis, near=self.solved.crowds)
+
+    def posterior(self, dispersion: float) -> Posterior:
+        score, information, _ = self.curvature
+        return Posterior(
+            self.basis.priors, information / dispersion, (score + information @ self.coefficients) / dispersion
+        )
+
+    def moved(self, step: Vector) -> "Point":
+        slopes = self.sensitivity.crowds
+        assert slopes is not None
+        shift = slopes @ step
+        near = self.solved.crowds + shift / max(1.0, float(np.abs(shift).max()))
+        return replace(self, coefficients=self.coefficients + step, near=near, crowd_slopes=slopes)
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """The fit. `scales` holds the sampled sizes of the parts, and `posterior` is the last quadratic approximation."""
+
+    point: Point
+    scales: Float[np.ndarray, "N B"]
+    posterior: Posterior
+    converged: bool
+
+    def draws(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "N K"]:
+        chosen = np.linspace(0, len(self.scales), count, endpoint=False).astype(int)
+        shift = self.point.coefficients - self.posterior.mean(self.scales)
+        return np.array([self.posterior.given(scales, rng) for scales in self.scales[chosen]]) + shift
+
+
+def average(setting: Setting, counts: Counts, seed: int) -> Average:
+    """Fit with no crowd effect first, and then follow the equilibrium that grows from there."""
+    basis = Basis.of(setting, counts)
+    point = Point(basis, setting, counts, np.zeros(basis.size))
+    if not point.solved.converged:
+        raise NotConverged(
+            "No equilibrium was found even with no reward at all; a game whose transitions jump with the crowd may "
+            "have none. Try --method mf-airl, which uses the observed crowd."
+        )
+    wide = np.array([[3.0 * (part.kind == "table" and part.chance > 0.1) for part in basis.parts]])
+    point = _climb(point, wide, None, _ROUGH).point
+    if all(part.name != PAIRS for part in basis.parts):
+        basis = replace(basis, offset=_pair_effects(point))
+    alone = basis.without(lambda part: part.kind != "table")
+    plain = _climb(point.within(alone), wide, seed, _ROUGH)
+    for tried in (basis, basis.without(_may_attract)):
+        fit = _climb(plain.point.within(tried), plain.scales, seed, _SETTLED)
+        if fit.converged and fit.point.feedback < _STABLE:
+            return fit
+    return _climb(plain.point, plain.scales, seed, _SETTLED)
+
+
+def _may_attract(part: Part) -> bool:
+    return part.kind != "table" and not part.capped
+
+
+def _climb(point: Point, scales: np.ndarray, seed: int | None, settled: float) -> Average:
+    """With a `seed`, the scales are sampled afresh until the steps are short."""
+    length, dispersion, sweeps = np.inf, 1.0, _SWEEPS if settled == _SETTLED else _SWEEPS // 5
+    for count in range(_MAX_STEPS):
+        if seed is None or (length > _ROUGH and count < _MAX_SAMPLINGS):
+            dispersion = point.dispersion
+            if seed is not None:
+                scales = point.posterior(dispersion).sample_scales(scales[-1], sweeps, np.random.default_rng(seed))
+        posterior = point.posterior(dispersion)
+        step = posterior.mean(scales) - point.coefficients
+        length = float(step @ posterior.information @ step)
+        reached = _advance(point, step, dispersion)
+        if reached is None or length < settled:
+            break
+        point = reached
+    return Average(reached or point, scales, posterior, length < _ROUGH)
+
+
+def _advance(point: Point, step: Vector, dispersion: float) -> Point | None:
+    """As much of `step` as has an equilibrium and about the likelihood that was promised."""
+    score, information, _ = point.curvature
+    step = step * min(1.0, _LONGEST_STEP * np.sqrt(point.counts.sum() / max(step @ information @ step, 1e-300)))
+    for _ in range(8):
+        trial, promised = point.moved(step), score @ step - step @ information @ step / 2
+        if trial.height - point.height > promised - 0.75 * abs(promised) - 2 * dispersion:
+            return trial
+        step = step / 2
+    return None
+
+
+def _pair_effects(point: Point) -> Float[np.ndarray, "1 1 G S A"]:
+    """An effect for each state and action, where there are too many to score: log(seen / expected), shrunk.
+
+    The ratios have a gamma prior of the likeliest strength. Each state's value stays as it was, so that the choices
+    move by just these ratios.
+    """
+    seen, expected = (array.sum((0, 1), keepdims=True) for array in (point.counts, point.expected))
+
+    def evidence(strength: float) -> float:
+        total = seen + strength
+        return float(
+            (
+                gammaln(total) - gammaln(strength) + strength * np.log(strength) - total * np.log(expected + strength)
+            ).sum()
+        )
+
+    strength = max(4.0 ** np.arange(-1, 11), key=evidence)
+    ratio, weights = (seen + strength) / (expected + strength), expected + 1e-100
+    return np.log(ratio / np.average(ratio, -1, weights, keepdims=True))
