@@ -59,3 +59,11 @@ def test_what_is_not_one_parallel_environment_is_refused():
         load_world(spread.env())
     with pytest.raises(InputError, match="not a vector"):
         load_world(gymnasium.make_vec("CartPole-v1", 2))
+
+
+def test_a_change_that_copies_would_lose_is_refused():
+    env = pytest.importorskip("mpe2.simple_spread.simple_spread").parallel_env()
+    assert load_world(env).limit == 25
+    env.unwrapped.world.damping = 0.1
+    with pytest.raises(InputError, match="plays differently"):
+        load_world(env)

@@ -44,7 +44,7 @@ class Settings:
     """
 
     rounds: int = 150
-    copies: int = 16
+    copies: int = 32
     discount: float = 0.99
     trace: float = 0.95
     hidden: tuple[int, ...] = (64, 64)
@@ -53,7 +53,7 @@ class Settings:
     epochs: int = 4
     batch: int = 256
     temperature: float | None = None
-    softness: float = 0.01
+    softness: float = 0.03
     exploration: float = 3.0
     reward_hidden: tuple[int, ...] = (32, 32)
     reward_rate: float = 3e-3

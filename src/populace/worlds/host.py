@@ -14,7 +14,7 @@ from populace.learning.world import World, within_bounds
 
 LONGEST_EPISODE = 1000
 MOST_COPIES = 64
-ROUND_STEPS = 64
+ROUND_STEPS = 32
 
 
 class Outcome(NamedTuple):

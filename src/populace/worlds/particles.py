@@ -65,7 +65,7 @@ class ParticleWorld(Simulator):
     def settings(self) -> Settings:
         return Settings(
             rounds=150, copies=128, discount=0.93, trace=0.7, hidden=(32,), critic_hidden=(32, 32), rate=6e-3, epochs=1,
-            batch=512, exploration=5.0,
+            batch=512, softness=0.01, exploration=5.0,
             reward_hidden=(), reward_rate=5e-2, reward_updates=16, reward_penalty=1e-5,
         )  # fmt: skip
 

@@ -1,0 +1,237 @@
+"""The sampled learner against its peers, in CPU time on one thread.
+
+    python benchmarks/agents.py [--parts worlds airl battle] [--seeds 1] [--jaxmarl PYTHON] [--imitation PYTHON]
+
+The peers cannot share an environment: give the Python of each (see requirements-agents.txt). A peer without one is
+left out. Each measurement is a process of its own.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+WORLDS = {
+    "navigation": "MPE_simple_spread_v3",
+    "communication": "MPE_simple_speaker_listener_v4",
+    "keep-away": "MPE_simple_push_v3",
+}
+COPIES, STEPS = 1024, 50
+ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+
+
+def best_time(call, repeats=7):
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def our_steps():
+    """Steps a second under random actions, with observations and rewards kept."""
+    import jax
+
+    from populace.worlds import load_world
+
+    def rate(world):
+        return COPIES * STEPS / best_time(lambda: jax.block_until_ready(world.play(world.random_actors(), COPIES, 0)))
+
+    return [rate(load_world(name)) for name in WORLDS]
+
+
+def jaxmarl_steps():
+    import jax
+    import jaxmarl
+
+    def rate(env):
+        def advance(state, key):
+            keys = jax.random.split(key, env.num_agents + 1)
+            actions = {
+                name: jax.random.randint(keys[i], (COPIES,), 0, env.action_space(name).n)
+                for i, name in enumerate(env.agents)
+            }
+            # `step_env` spares it the reset that `step` computes every time.
+            seen, state, rewards, _, _ = jax.vmap(env.step_env)(jax.random.split(keys[-1], COPIES), state, actions)
+            return state, (seen, rewards)
+
+        @jax.jit
+        def play(key):
+            state = jax.vmap(env.reset)(jax.random.split(key, COPIES))[1]
+            return jax.lax.scan(advance, state, jax.random.split(key, STEPS))[1]
+
+        return COPIES * STEPS / best_time(lambda: jax.block_until_ready(play(jax.random.PRNGKey(0))))
+
+    return [rate(jaxmarl.make(name)) for name in WORLDS.values()]
+
+
+def play_out(name, choose, episodes=20, first_seed=0):
+    """Observations, actions and the mean return of `choose`, which maps a batch of observations to actions."""
+    import gymnasium
+
+    envs = [gymnasium.make(name) for _ in range(episodes)]
+    seen = [[env.reset(seed=first_seed + i)[0]] for i, env in enumerate(envs)]
+    done, playing, total = [[] for _ in envs], set(range(episodes)), 0.0
+    while playing:
+        actions = choose(np.array([each[-1] for each in seen]))
+        for i in sorted(playing):
+            observation, reward, terminated, truncated, _ = envs[i].step(actions[i])
+            seen[i].append(observation)
+            done[i].append(actions[i])
+            total += float(reward)
+            playing -= {i} if terminated or truncated else set()
+    return seen, done, total / episodes
+
+
+def demonstrate(name, file):
+    """20 demonstrations for both libraries, and the return that is 95% of the way from random play to the expert's."""
+    import gymnasium
+
+    from populace import agents
+
+    expert, space = agents.train(name), gymnasium.make(name).action_space
+    space.seed(0)
+    seen, done, _ = play_out(name, expert.act, first_seed=1000)
+    best, random = play_out(name, expert.act)[2], play_out(name, lambda batch: [space.sample() for _ in batch])[2]
+    np.savez(file, seen=np.array(seen), done=np.array(done), goal=random + 0.95 * (best - random))
+    return best
+
+
+class Race:
+    """A CPU clock that stops while a policy is being scored."""
+
+    def __init__(self, name, goal):
+        self.name, self.goal, self.reached = name, goal, False
+        self.seconds, self.since = 0.0, time.process_time()
+
+    def check(self, choose):
+        self.seconds += time.process_time() - self.since
+        self.reached = bool(play_out(self.name, choose)[2] >= self.goal)
+        self.since = time.process_time()
+        return self.reached
+
+
+def our_airl(name, file, seed):
+    from populace import agents
+
+    data, rounds = np.load(file), iter(range(1, 10**6))
+    shown, race = agents.Demonstrations.from_arrays(data["seen"], data["done"]), Race(name, data["goal"])
+    agents.fit(
+        name, shown, "airl", seed=seed, strict=False, watch=lambda team: next(rounds) % 4 == 0 and race.check(team.act)
+    )
+    return race.seconds, race.reached
+
+
+def imitation_airl(name, file, seed, most_seconds):
+    from imitation.algorithms.adversarial.airl import AIRL
+    from imitation.data.types import Trajectory
+    from imitation.rewards.reward_nets import BasicShapedRewardNet
+    from imitation.util import logger, networks, util
+    from stable_baselines3 import PPO
+
+    data = np.load(file)
+    shown = [Trajectory(seen, done, None, False) for seen, done in zip(data["seen"], data["done"], strict=True)]
+    race, envs = Race(name, data["goal"]), util.make_vec_env(name, rng=np.random.default_rng(seed), n_envs=8)
+    learner = PPO("MlpPolicy", envs, n_steps=256, batch_size=128, learning_rate=1e-3, gamma=0.95, seed=seed)
+    reward = BasicShapedRewardNet(envs.observation_space, envs.action_space, normalize_input_layer=networks.RunningNorm)
+    trainer = AIRL(
+        demonstrations=shown, demo_batch_size=1024, n_disc_updates_per_round=8, venv=envs, gen_algo=learner,
+        reward_net=reward, allow_variable_horizon=True, log_dir=Path(file).parent,
+        custom_logger=logger.configure(Path(file).parent, []),
+    )  # fmt: skip
+    while not race.reached and race.seconds < most_seconds:
+        trainer.train(4096)
+        race.check(lambda batch: learner.predict(batch, deterministic=True)[0])
+    return race.seconds, race.reached
+
+
+def battle_rates(map_size):
+    """Soldiers a side; agent-steps a second of MAgent2 alone, of training and of MF-AIRL; peak memory in MiB."""
+    import resource
+
+    from magent2.environments.battle import battle
+
+    from populace import agents
+
+    env, rng = battle.parallel_env(map_size, max_cycles=STEPS), np.random.default_rng(0)
+    count = len(env.possible_agents)
+
+    def bare():
+        env.reset()
+        while env.agents:
+            env.step(dict(zip(env.agents, rng.integers(21, size=len(env.agents)).tolist(), strict=True)))
+
+    def rate(learn, *arguments, **options):
+        """Over rounds 2 to 6, when the code is compiled and nearly everyone is alive."""
+        clock = []
+        learn(world, *arguments, rounds=7, watch=lambda team: clock.append(time.process_time()), **options)
+        return world.settings().copies * STEPS * count / np.median(np.diff(clock))
+
+    world = agents.load_world("battle", map_size=map_size)
+    rates = rate(agents.train), rate(agents.fit, agents.record(world, "rush", 2), strict=False)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return count // 2, count * STEPS / best_time(bare, 3), *rates, peak
+
+
+def measured(function, *arguments, python=sys.executable, cache=None):
+    settings = {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"} if cache else {}
+    command = [python, __file__, "--call", json.dumps([function.__name__, arguments])]
+    done = subprocess.run(command, env=os.environ | ONE_THREAD | settings, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def compare_worlds(options):
+    print("\nworld, steps a second     Populace     JaxMARL  ratio")
+    theirs = measured(jaxmarl_steps, python=options.jaxmarl) if options.jaxmarl else [np.nan] * len(WORLDS)
+    for name, ours, peer in zip(WORLDS, measured(our_steps), theirs, strict=True):
+        print(f"{name:22} {ours:11,.0f} {peer:11,.0f} {ours / peer:6.1f}", flush=True)
+
+
+def compare_airl(options):
+    print("\nseconds to expert play (> if not reached)  seed    cold    warm  imitation  ratio cold  ratio warm")
+    for name in ("CartPole-v1", "Pendulum-v1"):
+        with tempfile.TemporaryDirectory() as folder:
+            file = f"{folder}/demonstrations.npz"
+            title = f"{name}, expert {measured(demonstrate, name, file):.0f}"
+            for seed in range(1, options.seeds + 1):
+                times = [measured(our_airl, name, file, seed, cache=f"{folder}/compiled{seed}") for _ in range(2)]
+                peer = options.imitation and measured(
+                    imitation_airl, name, file, seed, options.patience, python=options.imitation
+                )
+                times.append(peer or (np.nan, True))
+                cold, warm, theirs = (f"{'' if reached else '>'}{seconds:.1f}" for seconds, reached in times)
+                ratios = "".join(f"{times[2][0] / seconds:12.1f}" for seconds, _ in times[:2])
+                print(f"{title:42} {seed:4} {cold:>7} {warm:>7} {theirs:>10}{ratios}", flush=True)
+
+
+def compare_battle(options):
+    print("\nagent-steps a second: a side  MAgent2 alone   training    MF-AIRL  peak MiB")
+    for map_size in (40, 80, 160):
+        print("{:28} {:14,.0f} {:10,.0f} {:10,.0f} {:9,.0f}".format(*measured(battle_rates, map_size)), flush=True)
+
+
+if __name__ == "__main__":
+    parts = {"worlds": compare_worlds, "airl": compare_airl, "battle": compare_battle}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--patience", type=float, default=90, help="seconds after which imitation is stopped")
+    parser.add_argument("--jaxmarl")
+    parser.add_argument("--imitation")
+    parser.add_argument("--call", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.call:
+        name, arguments = json.loads(options.call)
+        print(json.dumps(globals()[name](*arguments)))
+    else:
+        for part in options.parts:
+            parts[part](options)
