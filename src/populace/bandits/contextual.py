@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from populace.bandits.compiled import Slices, one_thread
+from populace.bandits.compiled import Slices
 from populace.bandits.encoding import Encoder, add_projection, encode_in_slices, fit_encoder
 from populace.bandits.history import History, Lesson, rows_that_fit
 from populace.bandits.method import Method, setting
@@ -18,6 +18,7 @@ from populace.bandits.model import Model, reward_range
 from populace.bandits.network import Network
 from populace.bandits.policy import Policy, Shape, best_of
 from populace.errors import InputError
+from populace.runtime.blas import one_blas_thread
 
 FIRST_LESSON = 16
 """Until this many rewards have come, arms are drawn uniformly."""
@@ -177,7 +178,7 @@ class ContextualPolicy(Policy):
         # Should a slice be interrupted, the retraining starts over rather than going on from a broken state.
         retraining, self._retraining = self._retraining, None
         work = 0
-        with one_thread():
+        with one_blas_thread():
             for cost in retraining.slices:
                 retraining.done += 1
                 work += cost
@@ -209,7 +210,7 @@ class ContextualPolicy(Policy):
         if state["retraining"]:
             end, done = state["retraining"]
             self._retraining = _Retraining(self._retrain(end), end, done)
-            with one_thread():
+            with one_blas_thread():
                 if sum(1 for _ in zip(range(done), self._retraining.slices, strict=False)) < done:
                     self._retraining = None
 

@@ -9,6 +9,7 @@ import numpy as np
 from populace.bandits.compiled import Slices, kernel
 from populace.bandits.history import Lesson
 from populace.bandits.ridge import with_row
+from populace.learning.adam import adam_step
 
 LOGISTIC, UNIT_FEATURES, FROZEN_HEADS, SQUARED = range(4)
 """The losses: cross entropy of `chances`; squared error on unit features, with heads trained or not; on raw ones."""
@@ -216,20 +217,6 @@ def gradient_of(
     _back(np.dot(at_features, second[:-1].T), hidden, inputs, of_first)
 
 
-@kernel()
-def _adam(parameters: np.ndarray, moments: np.ndarray, count: int, step: int, rate: float, decay: float) -> None:
-    """Move the first `count` parameters. `moments` holds the gradient, its mean and its mean square."""
-    gradient, mean, square = moments[0], moments[1], moments[2]
-    size = np.float32(rate * math.sqrt(1 - 0.99 ** float(step)) / (1 - 0.8 ** float(step)))
-    kept = np.float32(1 - rate * decay)
-    for j in range(count):
-        # The tiny constant keeps dead units out of the slow subnormal range.
-        slope = gradient[j] + np.float32(1e-12)
-        mean[j] = np.float32(0.8) * mean[j] + np.float32(0.2) * slope
-        square[j] = np.float32(0.99) * square[j] + np.float32(0.01) * slope * slope
-        parameters[j] = kept * parameters[j] - size * mean[j] / (np.sqrt(square[j]) + np.float32(1e-6))
-
-
 @kernel(
     "void(f4[::1], i8[::1], f4[:, ::1], f4[:, ::1], i8[::1], i8[::1], f8[::1], f8[:, ::1], f4[::1], f8[::1],"
     " i8, i8, i8, i8, f8, f4)"
@@ -242,7 +229,7 @@ def _train(
     """A step for each row of `draws`. A draw's high bits pick a row of the lesson, and its low bits the noise."""
     batch = np.empty((BATCH, inputs.shape[1]), np.float32)
     chosen, targets = np.empty(BATCH, np.int64), np.empty(BATCH)
-    moving = len(parameters) - (sizes[3] * (sizes[2] + 1) if loss == FROZEN_HEADS else 0)
+    moving = parameters[: len(parameters) - (sizes[3] * (sizes[2] + 1) if loss == FROZEN_HEADS else 0)]
     for step in range(len(draws)):
         for i in range(BATCH):
             row = len(positions) - 1 - int(draws[step, i] * (fresh if i < recent else len(positions)))
@@ -251,4 +238,5 @@ def _train(
             for j in range(len(source)):
                 batch[i, j] = source[j] + noise * jitter[j]
         gradient_of(parameters, sizes, batch, chosen, targets, loss, moments[0])
-        _adam(parameters, moments, moving, done + step + 1, rates[done + step], decay)
+        count = done + step
+        adam_step(moving, moments[0], moments[1], moments[2], count + 1, rates[count], decay, 0.8, 0.99, 1e-6)

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from populace.networks.graph import Network
-from populace.networks.kernels import Array, in_parts, kernel, one_blas_thread
+from populace.networks.kernels import Array, in_parts, kernel
 from populace.networks.moves import Moves
+from populace.runtime.blas import one_blas_thread
 
 # With these limits, the matrix and the copies of its dense block stay within 1.4 GB.
 _MOST_TO_ELIMINATE, _MOST_TO_INVERT = 11_000, 5_000

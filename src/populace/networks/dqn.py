@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from populace.errors import InputError
-from populace.networks.adam import Adam, Parameters
+from populace.learning.adam import Adam, Parameters
 from populace.networks.game import NetworkGame
 from populace.networks.moves import Moves
 from populace.networks.players import Player, Turn, lineup, play_round

@@ -7,9 +7,9 @@ import numpy as np
 from populace.errors import DataError
 from populace.networks.edge_lists import Links
 from populace.networks.graph import Network
-from populace.networks.kernels import one_blas_thread
 from populace.networks.moves import Moves, legal_moves
 from populace.networks.position import Position, Scales, check_size_for_gains
+from populace.runtime.blas import one_blas_thread
 from populace.runtime.progress import track
 
 TERMS = ("bonding", "bridging", "log(common neighbours)", "log(degree)")

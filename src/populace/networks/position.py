@@ -9,8 +9,8 @@ from populace.errors import InputError
 from populace.networks.bonding import bonding_capital, bonding_gains, green_matrix, link_green
 from populace.networks.bridging import PathTables, bridging_gains, link_tables, pair_scale, path_sums, path_tables
 from populace.networks.graph import Network
-from populace.networks.kernels import one_blas_thread
 from populace.networks.moves import Moves
+from populace.runtime.blas import one_blas_thread
 
 MOST_NODES_FOR_GAINS = 5_000
 _MOST_LINKS_TO_PATCH = 4

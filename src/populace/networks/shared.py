@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from populace.networks.adam import Adam, Parameters
+from populace.learning.adam import Adam, Parameters
 from populace.networks.game import NetworkGame
 from populace.networks.graph import Network
 from populace.networks.moves import Moves

@@ -8,8 +8,8 @@ from populace.errors import InputError, NotConverged, suggestion
 from populace.networks import dqn, shared
 from populace.networks.game import NetworkGame
 from populace.networks.graph import check_count
-from populace.networks.kernels import one_blas_thread
 from populace.networks.players import Greedy, Player, Random
+from populace.runtime.blas import one_blas_thread
 from populace.runtime.saving import PathLike, load_archive
 
 Policy = shared.SharedPolicy | dqn.IndependentDQN
