@@ -3,8 +3,7 @@
 import socket
 import subprocess
 import sys
-import threading
-import time
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
@@ -12,6 +11,7 @@ import pytest
 from oracles.panels import contents
 
 from populace import DataError, InputError, read_panel
+from populace.experiments import bandits
 from populace.runtime import parallel
 from populace.tables import counting
 
@@ -19,20 +19,52 @@ distributed = pytest.importorskip("distributed")
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def scheduler():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with distributed.LocalCluster(n_workers=0, protocol="tcp://", silence_logs=50, **options) as cluster:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
-        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        command += ["--local-directory", tmp_path_factory.mktemp("workers")]
-        cluster.children = [subprocess.Popen([*command, "--name", name], stderr=subprocess.DEVNULL) for name in "ab"]
+        cluster.children = {}
         try:
-            cluster.wait_for_workers(2, timeout=120)
             yield cluster
         finally:
-            for child in cluster.children:
+            for child in cluster.children.values():
                 child.kill()
                 child.wait()
+
+
+@pytest.fixture
+def cluster(scheduler, tmp_path_factory):
+    """The scheduler with two workers, whichever an earlier test killed."""
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address, "--no-nanny"]
+    command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command += ["--local-directory", tmp_path_factory.mktemp("workers")]
+    for _ in range(2 - sum(child.poll() is None for child in scheduler.children.values())):
+        name = f"worker-{len(scheduler.children)}"
+        scheduler.children[name] = subprocess.Popen([*command, "--name", name], stderr=subprocess.DEVNULL)
+    scheduler.wait_for_workers(2, timeout=120)
+    return scheduler
+
+
+@contextmanager
+def losing_a_worker(cluster, during):
+    """Kill the first worker to finish a task with `during` in its name, before the scheduler hands out more."""
+    killed = []
+
+    class Killer(distributed.SchedulerPlugin):
+        name = "killer"
+
+        def transition(self, key, start, finish, *args, worker=None, **details):
+            if finish == "memory" and during in str(key) and not killed:
+                child = cluster.children[cluster.scheduler.workers[worker].name]
+                child.kill()
+                child.wait()
+                killed.append(worker)
+
+    cluster.scheduler.add_plugin(Killer())
+    try:
+        yield
+    finally:
+        cluster.scheduler.remove_plugin("killer")
+    assert killed and len(cluster.scheduler.workers) == 1
 
 
 @pytest.fixture
@@ -57,28 +89,36 @@ def test_bad_input_on_a_worker_is_reported_as_it_is_here(cluster, files):
         read_panel(files, scheduler=cluster.scheduler_address)
 
 
-def test_the_answer_survives_a_worker_killed_midway(cluster, files, monkeypatch):
+def test_counts_survive_a_worker_killed_midway(cluster, files, monkeypatch):
     expected = read_panel(files, where="agent != 7")
     monkeypatch.setattr(counting, "PILE_ROWS", 2000)
-    unfinished, done = [], threading.Event()
-
-    def kill_a_worker_that_holds_dealt_rows():
-        while not done.is_set() and not unfinished:
-            tasks = [task for task in cluster.scheduler.tasks.copy().values() if "deal" in str(task.key)]
-            if holders := [worker.name for task in tasks for worker in tuple(task.who_has or ())]:
-                cluster.children["ab".index(holders[0])].kill()
-                unfinished.append(sum(task.state != "memory" for task in tasks))
-            time.sleep(0.001)
-
-    killer = threading.Thread(target=kill_a_worker_that_holds_dealt_rows)
-    killer.start()
-    try:
+    with losing_a_worker(cluster, "deal"):
         panel = read_panel(files, where="agent != 7", scheduler=cluster.scheduler_address)
-    finally:
-        done.set()
-        killer.join()
-    assert unfinished and len(cluster.scheduler.workers) == 1
     assert (contents(panel), panel.notes) == (contents(expected), expected.notes)
+
+
+def test_bootstrap_errors_survive_a_worker_killed_midway(cluster, files, cli):
+    command = ["fit", files, "--reward", "action", "--errors", "bootstrap", "--draws", "20", "--no-checks", "--json"]
+    (expected,) = cli(*command).json["coefficients"]
+    with losing_a_worker(cluster, "reweighted"):
+        (term,) = cli(*command, "--scheduler", cluster.scheduler_address).json["coefficients"]
+    assert expected["std_error"] > 0
+    assert [term["estimate"], term["std_error"]] == pytest.approx([expected["estimate"], expected["std_error"]], 1e-9)
+
+
+def test_an_experiment_survives_a_worker_killed_midway(cluster, cli, tmp_path, monkeypatch):
+    runs = [run for run in bandits.runs(quick=True) if run.arguments["method"] == "linucb" and "task" in run.arguments]
+    runs = [run._replace(arguments=run.arguments | {"seed": seed}) for run in runs for seed in range(3)]
+    monkeypatch.setattr(bandits, "runs", lambda quick: runs)
+    monkeypatch.setattr(bandits, "draw", lambda records, folder: [])
+
+    def regrets(folder, *more):
+        rows = cli("reproduce", "bandits", "--quick", "--out", tmp_path / folder, *more, "--json").json["rows"]
+        return [row for row in rows if row["measure"] == "regret"]
+
+    with losing_a_worker(cluster, "execute"):
+        spread = regrets("there", "--scheduler", cluster.scheduler_address)
+    assert spread and spread == regrets("here")
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):

@@ -45,6 +45,7 @@ def small_piles(monkeypatch):
     monkeypatch.setattr(counting, "PILE_ROWS", 300)
     monkeypatch.setattr(parallel, "SHUFFLE_MEMORY", 1000)
     monkeypatch.setattr(delimited, "LOADED_BYTES", 2000)
+    monkeypatch.setattr(delimited, "_LEAST_BYTES", 0)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -266,6 +267,39 @@ def test_identifiers_given_as_the_state_get_advice(rows):
         read_panel(frame)
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"state": np.arange(200).repeat(40)},
+        {"state": np.arange(2000).repeat(4), "action": [0, 1] * 4000},
+        {"state": np.arange(8000) % 1501 / 10},
+    ],
+    ids=["household", "person, with choices", "measurement"],
+)
+def test_identifiers_and_measurements_that_repeat_get_advice_too(columns):
+    with pytest.raises(DataError, match=r"give it as --agent.*--bins"):
+        read_panel({"agent": np.arange(2000).repeat(4), "time": [1, 2, 3, 4] * 2000} | columns)
+
+
+@pytest.mark.parametrize("with_stayers", [False, True])
+def test_totals_under_a_code_are_refused_but_a_last_destination_is_not(with_stayers):
+    flows = np.random.default_rng(0).integers(10, 99, (6, 6))
+
+    def table(extra):
+        counts = np.column_stack([flows, extra]).ravel()
+        return {"state": np.arange(6).repeat(7), "next": [*range(6), 99] * 6, "count": counts}
+
+    totals = table(flows.sum(axis=1) - (not with_stayers) * flows.diagonal())
+    with pytest.raises(DataError, match="counts to 99") as refusal:
+        read_panel(totals)
+    assert read_panel(totals, where=str(refusal.value).split('"')[1]).sample_size == flows.sum()
+    assert read_panel(table(flows[:, 0])).states[-1] == 99
+
+
+def test_an_agent_typed_in_wide_digits_is_the_same_agent():
+    assert read_panel({"agent": ["12", "\uff11\uff12"], "time": [1, 2], "state": ["a", "b"]}).agents == 1
+
+
 def test_a_panel_shows_itself_and_keeps_labels_as_text():
     panel = read_panel({"state": ["<b>", "\x1b[2J"], "next": ["<b>", "<b>"]})
     assert panel.to_dict()["states"] == ["\x1b[2J", "<b>"]
@@ -290,3 +324,5 @@ def test_real_files_need_no_editing(real_data):
     taxes = read_panel(file, state="y1_statefips", next="y2_statefips", count="n1", where="y2_statefips < 57")
     assert len(taxes.states) == 51
     assert by_label(taxes, "choices")["", "", 0, "01", "13"] == 8527
+    with pytest.raises(DataError, match=r"'96'.*look like sums"):
+        read_panel(file, state="y1_statefips", next="y2_statefips", count="n1")

@@ -11,6 +11,8 @@ import xlsxwriter
 from oracles.panels import contents
 
 from populace import DataError, read_panel
+from populace.tables import delimited
+from populace.tables.reading import scan_table
 
 STATES = ["01", "NA", "S\u00e3o Paulo"]
 COUNTS = pl.DataFrame(
@@ -66,6 +68,7 @@ TEXTS = {
     "empty first column": lines(lambda line: "," + line),
     "row numbers": COUNTS.with_row_index("").write_csv(),
     "whole numbers with a point": COUNTS.cast({"time": pl.Float64, "count": pl.Float64}).write_csv(),
+    "padding of a fixed-width export": CLEAN.replace(",NA,", ",NA \0\0,"),
     "inch marks": lines(lambda line: line + ',5" pipe'),
 }
 
@@ -88,8 +91,26 @@ def test_text(tmp_path, clean, form):
     assert read(tmp_path / "panel.csv") == clean
 
 
-def test_gzip_utf16_and_awkward_names(tmp_path, clean):
-    for name, data in {"a.csv.gz": gzip.compress(CLEAN.encode()), "[b] *.TXT": CLEAN.encode("utf-16")}.items():
+@pytest.mark.parametrize("form", TEXTS)
+def test_text_too_large_to_load(tmp_path, clean, form, monkeypatch):
+    monkeypatch.setattr(delimited, "LOADED_BYTES", 0)
+    monkeypatch.setattr(delimited, "_LEAST_BYTES", 300)
+    (tmp_path / "panel.csv").write_bytes(TEXTS[form].encode())
+    assert read(tmp_path / "panel.csv") == clean
+
+
+def test_files_that_are_large_only_together_are_streamed(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "LOADED_BYTES", 2000)
+    monkeypatch.setattr(delimited, "_LEAST_BYTES", 0)
+    for (time,), rows in MOVES.partition_by("time", as_dict=True).items():
+        rows.write_csv(tmp_path / f"{time}.csv")
+    assert "Csv SCAN" not in scan_table(tmp_path / "1.csv").frame.explain()
+    assert all("Csv SCAN" in part.frame.explain() for part in scan_table(tmp_path / "*.csv").parts)
+    assert contents(read_panel(tmp_path / "*.csv")) == contents(read_panel(MOVES))
+
+
+def test_gzip_and_awkward_names(tmp_path, clean):
+    for name, data in {"a.csv.gz": gzip.compress(CLEAN.encode()), "[b] *.TXT": CLEAN.encode()}.items():
         (tmp_path / name).write_bytes(data)
         assert read(tmp_path / name) == clean
 
@@ -175,6 +196,7 @@ def test_dates_stored_as_dates(tmp_path):
     ("name", "data", "message"),
     [
         ("a.csv", CLEAN.encode("cp1252"), r"not UTF-8 text \(line 4\)"),
+        ("a.txt", CLEAN.encode("utf-16"), "not UTF-8 text .* Save it as"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], "damaged gzip"),
         ("a.csv", CLEAN.replace(",NA,", ',"NA,', 1).encode(), "Could not read"),
         ("a.parquet", b"PAR1 and no more", "Could not read"),

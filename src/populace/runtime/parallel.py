@@ -95,7 +95,7 @@ class _Call:
 
     def __init__(self, function: Callable, *arguments: Any) -> None:
         self.function, self.arguments = function, arguments
-        self.__name__ = getattr(function, "__name__", "job").strip("_")
+        self.__name__ = getattr(getattr(function, "func", function), "__name__", "job").strip("_")
 
     def __call__(self, *more: Any) -> Any:
         return self.function(*self.arguments, *more)

@@ -8,6 +8,7 @@ from populace.tables.panel import BLOCKS
 from populace.tables.scan import Scan
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_WIDE_DIGITS = {chr(0xFF10 + digit): str(digit) for digit in range(10)}
 
 
 def agent_keys(ids: pl.Series, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
@@ -17,8 +18,8 @@ def agent_keys(ids: pl.Series, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
         return ids.fill_null(0).to_numpy().astype(np.int64, copy=False).view(np.uint64), ids.is_not_null().to_numpy()
     text = ids.cast(pl.String)
     # Tidying text costs more than all the rest, so see first whether it has stray spaces, accents or apostrophes.
-    if (text.str.strip_chars(" \t\r\n'").str.len_chars() != text.str.len_bytes()).any():
-        text = text.to_frame().select(text_of(pl.first(), scan)).to_series()
+    if (text.str.strip_chars(" \t\r\n\0'").str.len_chars() != text.str.len_bytes()).any():
+        text = text.to_frame().select(text_of(pl.first(), scan).str.replace_many(_WIDE_DIGITS)).to_series()
     given = (text.str.len_bytes() > 0).fill_null(False).to_numpy()
     digits = text.str.strip_suffix(".0")
     whole = digits.cast(pl.Int64, strict=False)

@@ -13,7 +13,7 @@ _OTHER = {".": ",", ",": "."}
 
 def text_of(cells: pl.Expr, scan: Scan) -> pl.Expr:
     """Text without stray spaces and with accents in one form; null where empty."""
-    text = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
+    text = cells.cast(pl.String).str.strip_chars("\0").str.strip_chars().str.normalize("NFC")
     text = text.str.replace(f"^'({FORMULA_START})", "$1") if scan.separator else text
     return pl.when(text != "").then(text)
 

@@ -111,7 +111,8 @@ def _writer(values: pl.Series, layout: Layout) -> Scan:
 def _doubts(labels: Sequence[Label], layout: Layout, role: str, rows: int) -> list[str]:
     """Refuse labels that cannot be meant, and name those that may not be."""
     column = layout.title(role)
-    if role in ("state", "action") and "count" not in layout.roles and len(labels) > max(1000, rows * 0.9):
+    most = max(1000, rows * (0.05 if isinstance(labels[0], float) else 0.9))  # Fractions are likely measurements.
+    if role in ("state", "action") and "count" not in layout.roles and len(labels) > most:
         raise too_many_labels(layout, role, f"{len(labels):,} (in {rows:,} rows)")
     spellings = defaultdict(list)
     for label in labels:

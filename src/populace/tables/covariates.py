@@ -11,7 +11,7 @@ import polars as pl
 
 from populace.errors import DataError, listing
 from populace.tables.cells import NumberReader
-from populace.tables.labels import match_labels, texts_of
+from populace.tables.labels import labels_of, match_labels, texts_of
 from populace.tables.limits import MAX_COVARIATE_CELLS
 from populace.tables.panel import Label
 from populace.tables.reading import Source, scan_table, without_empty_rows
@@ -191,7 +191,9 @@ def _matched(texts: Sequence[str | None], key: _Key, scan: Scan) -> tuple[list[i
     if key.axis == "time":
         # Times are read together, so set aside what is plainly none: `Total`, or `Source: census 2021`.
         known = [text for text in texts if text and re.search(r"\d", text) and not re.search(r"[^\W\d]: ", text)]
-        periods, wanted = time_keys(known, key.labels, f"column {key.column!r} of {scan.name}")
+        label = labels_of(known, key.column, scan)
+        plain = [str(label[text]) if isinstance(label.get(text), int) else text for text in known]
+        periods, wanted = time_keys(plain, key.labels, f"column {key.column!r} of {scan.name}")
         period_of = dict(zip(known, periods, strict=True))
         given = [period_of.get(text) for text in texts]
     else:

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import itertools
-import json
 import re
 import zlib
 from collections import Counter
@@ -17,16 +16,17 @@ from populace.errors import DataError
 from populace.tables.scan import Scan, column_names, explaining, header_row
 
 LOADED_BYTES = 64 * 2**20
-"""A file up to this size is parsed once and kept. A larger one is streamed each time it is needed."""
+"""Files up to this size in all are parsed once and kept. Larger ones are streamed each time they are needed."""
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2**20
+_LEAST_BYTES = 2**16
 
 
-def scan_delimited(path: Path, name: str, wanted: Sequence[str]) -> Scan:
-    """Open a CSV-like file, gzipped or not, with every column as text."""
-    text, is_whole = _opening(path, name)
+def scan_delimited(path: Path, name: str, wanted: Sequence[str], files: int = 1) -> Scan:
+    """Open a CSV-like file, gzipped or not, with every column as text. It is one of so many `files` read together."""
+    text, is_whole = _opening(path, name, max(_LEAST_BYTES, LOADED_BYTES // files) if path.is_file() else -1)
     if not text.strip(_SEPARATORS + " \r\n"):
         raise DataError(f"{name} is empty. Give a table with a header and at least one row.")
     sample = text[:_SAMPLE_CHARACTERS]
@@ -34,10 +34,12 @@ def scan_delimited(path: Path, name: str, wanted: Sequence[str]) -> Scan:
     separator = declared[1] if declared else max(_SEPARATORS, key=lambda mark: _regularity(sample, mark))
     rows, last_lines = _first_rows(sample, separator)
     at = header_row(rows, wanted)
+    if _has_loose_quotes(sample.split("\n", last_lines[at])[-1], separator):
+        text, is_whole = _requoted(text if is_whole else _opening(path, name, -1)[0], separator), True
     names = column_names(rows[at])
     spare = [f"\0spare {extra}" for extra in range(1 + max(map(len, rows[at:])) - len(names))]
     frame = pl.scan_csv(
-        _tidy_quotes(text, sample, separator).encode() if is_whole else path.resolve(),
+        text.encode() if is_whole else path.resolve(),
         has_header=False,
         separator=separator,
         skip_lines=last_lines[at],
@@ -55,16 +57,13 @@ def scan_delimited(path: Path, name: str, wanted: Sequence[str]) -> Scan:
     return Scan(frame.drop(spare), name, last_lines[at] + 1, separator, notes)
 
 
-def _opening(path: Path, name: str) -> tuple[str, bool]:
-    """The text of a small file or a pipe, or the start of a large file; and whether that is all of it."""
+def _opening(path: Path, name: str, size: int) -> tuple[str, bool]:
+    """The lines that hold the first `size` bytes (-1 for all), and whether they are the whole file."""
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            data = stream.read(LOADED_BYTES if path.is_file() else -1)
-            is_whole = not stream.read(1)
-        if not is_whole:
-            return data[: data.rfind(b"\n", 0, _SAMPLE_CHARACTERS) + 1].decode("utf-8-sig"), False
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read(), True
+            text = (stream.read(size) + stream.readline()).decode("utf-8-sig")
+            return text.replace("\r\n", "\n").replace("\r", "\n"), not stream.read(1)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(
@@ -94,10 +93,13 @@ def _regularity(sample: str, separator: str) -> int:
     return max(widths.values(), default=0)
 
 
-def _tidy_quotes(text: str, sample: str, separator: str) -> str:
+def _has_loose_quotes(text: str, separator: str) -> bool:
     """Polars takes a quote for text if a space comes before it, and refuses one within a cell (5' 11")."""
-    if not re.search(f'[^"\n{re.escape(separator)}]"[^"\n{re.escape(separator)}]| "', sample):
-        return text
+    mark = re.escape(separator)
+    return bool(re.search(f'[^"\n{mark}]"[^"\n{mark}]|{mark} +"(?!")', text))
+
+
+def _requoted(text: str, separator: str) -> str:
     tidy = io.StringIO()
     try:
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)

@@ -10,10 +10,11 @@ from populace.tables.bins import Bins
 from populace.tables.codebooks import Labels, make_labels
 from populace.tables.counting import count_panel, panel_rows
 from populace.tables.layout import Layout, open_layout
+from populace.tables.mistakes import refuse_identifiers, refuse_pooled_periods, refuse_totals
 from populace.tables.panel import Panel
 from populace.tables.reading import Source
 from populace.tables.records import AMOUNTS, Packing
-from populace.tables.roles import ROLES, unused_time_columns
+from populace.tables.roles import ROLES
 from populace.tables.survey import Survey, survey_panel
 from populace.tables.tallies import Tally
 from populace.tables.times import later_times
@@ -58,13 +59,16 @@ def read_panel(
     """
     given = dict(zip(ROLES, (agent, time, state, action, next, count, market, type, weight), strict=True))
     layout = open_layout(source, given, periods=periods, where=where, bins=bins, time_format=time_format)
-    _refuse_pooled_periods(layout)
+    refuse_pooled_periods(layout)
     survey = survey_panel(layout, scheduler)
     labels = make_labels(layout, survey)
     amounts = tuple(role for role in AMOUNTS if role in layout.roles)
     packing = Packing(labels.books, survey.ids, "agent" in layout.roles, amounts)
     tally = count_panel(layout, labels, packing, survey.rows, scheduler)
-    return _panel(layout, labels, packing, tally, _notes(layout, survey, labels, tally))
+    panel = _panel(layout, labels, packing, tally, _notes(layout, survey, labels, tally))
+    refuse_identifiers(panel, layout)
+    refuse_totals(panel, layout)
+    return panel
 
 
 def _panel(layout: Layout, labels: Labels, packing: Packing, tally: Tally, notes: Sequence[str]) -> Panel:
@@ -102,16 +106,6 @@ def _panel(layout: Layout, labels: Labels, packing: Packing, tally: Tally, notes
         rows=partial(panel_rows, layout, packing),
         bins={name.strip("\0"): layout.edges[name] for name in layout.roles["state"] if name in layout.edges},
     )
-
-
-def _refuse_pooled_periods(layout: Layout) -> None:
-    for column in unused_time_columns(layout.roles, layout.scan):
-        batches = layout.stream(lambda rows, _, name=column: rows[name].drop_nulls().unique().head(2), (), [column])
-        if len({value for batch in batches for value in batch}) > 1:
-            raise DataError(
-                f"No time was named, but column {column!r} of {layout.scan.name} looks like one. Give --time "
-                f"{column!r}, or keep one period with --where. To pool the periods, rename the column."
-            )
 
 
 def _notes(layout: Layout, survey: Survey, labels: Labels, tally: Tally) -> list[str]:

@@ -65,7 +65,7 @@ def scan_table(source: Source, *, wanted: Sequence[str] = ()) -> Scan:
         raise DataError(f"Cannot read a table from a {type(source).__name__}. Give a path or a data frame.")
     patterns = [Path(pattern).expanduser() for pattern in patterns]
     paths = {path.resolve(): (path, pattern) for pattern in patterns for path in _paths(pattern)}
-    scans = [_with_partitions(_scan_file(path, wanted), path, pattern) for path, pattern in paths.values()]
+    scans = [_with_partitions(_scan_file(path, wanted, len(paths)), path, pattern) for path, pattern in paths.values()]
     return scans[0] if len(scans) == 1 else _joined(scans, listing(map(str, patterns), most=2))
 
 
@@ -85,7 +85,7 @@ def _paths(pattern: Path) -> list[Path]:
     raise DataError(f"There is no file {str(pattern)!r}. {advice if advice.endswith('?') else 'Check the path.'}")
 
 
-def _scan_file(path: Path, wanted: Sequence[str]) -> Scan:
+def _scan_file(path: Path, wanted: Sequence[str], files: int) -> Scan:
     name = repr(str(path))
     with explaining(name):
         signature = b""
@@ -98,7 +98,7 @@ def _scan_file(path: Path, wanted: Sequence[str]) -> Scan:
             return formats.scan_excel(path, name, wanted)
         if path.suffix.lower() == ".dta":
             return formats.scan_stata(path, name)
-        return scan_delimited(path, name, wanted)
+        return scan_delimited(path, name, wanted, files)
 
 
 def _with_partitions(scan: Scan, path: Path, pattern: Path) -> Scan:

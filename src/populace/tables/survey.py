@@ -43,14 +43,16 @@ def survey_panel(layout: Layout, scheduler: str | None) -> Survey:
     raise DataError(f"{layout.scan.name} has a header but no rows. Check that the export included the data.")
 
 
-def too_many_labels(layout: Layout, role: str, what: str) -> DataError:
+def too_many_labels(layout: Layout, role: str, what: str, also: str = "") -> DataError:
     """Advice for a column that has `what` (such as "more than 1,000") different values."""
     advice = {
         "state": "If it identifies people, give it as --agent and name another --state. If it is a measurement, put "
         "it in bins with --bins 20.",
         "time": "Round the times to whole periods, such as days or months.",
     }.get(role.replace("next", "state"), "If it identifies people, give it as --agent. Otherwise group its values.")
-    return DataError(f"Column {layout.title(role)!r} has {what} different values: too many for the {role}. {advice}")
+    return DataError(
+        f"Column {layout.title(role)!r} has {what} different values{also}: too many for the {role}. {advice}"
+    )
 
 
 def small_integers(cells: pl.Series) -> np.ndarray | None:
