@@ -83,7 +83,7 @@ def widened(result, states=500):
 
 
 def text_of(path):
-    return html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", path.read_text(encoding="utf-8"), flags=re.S))
+    return html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", "", path.read_text(encoding="utf-8"), flags=re.S))
 
 
 def test_a_fit_page_starts_with_the_finding_and_holds_the_figures(model, tmp_path):
@@ -103,6 +103,14 @@ def test_a_term_that_is_not_robust_shows_its_range_and_not_its_estimate(results,
     write_page("fit", results["fit"] | {"coefficients": [term], "checks": []}, tmp_path / "page.html")
     text = text_of(tmp_path / "page.html")
     assert "-0.25 to 0.75" in text and "0.432" not in text
+
+
+def test_a_what_if_says_at_once_how_sure_it_is(results, tmp_path):
+    forecast = results["predict"]
+    for bounds, said in (((0.01, 0.25), "is 1 to 25 percentage points"), ((-0.01, 0.25), "includes zero")):
+        interval = [np.full_like(forecast["flow"], bound).tolist() for bound in bounds]
+        write_page("predict", forecast | {"change_interval": interval}, tmp_path / "page.html")
+        assert said in text_of(tmp_path / "page.html").partition("The what-if")[0]
 
 
 def test_plots_draw_the_results_own_numbers(model, results):

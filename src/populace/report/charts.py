@@ -39,9 +39,9 @@ class Chart(Figure):
     def _repr_html_(self) -> str:
         return self.svg()
 
-    def panels(self, rows: int = 1, columns: int = 1, **sharing: Any) -> list[Axes]:
+    def panels(self, rows: int = 1, columns: int = 1) -> list[Axes]:
         """Axes in the pages' style."""
-        grid = self.subplots(rows, columns, squeeze=False, **sharing).ravel().tolist()
+        grid = self.subplots(rows, columns, squeeze=False, gridspec_kw={"hspace": 0.1, "wspace": 0.05}).ravel().tolist()
         for axes in grid:
             axes.spines[["top", "right"]].set_visible(False)
             axes.spines[["left", "bottom"]].set_color("#c5ccd4")
@@ -79,12 +79,15 @@ def largest(sizes: np.ndarray, most: int) -> np.ndarray:
 def scatter_chart(
     caption: str, labels: Sequence[object], across: np.ndarray, up: np.ndarray, names: tuple[str, str]
 ) -> Chart:
-    """A dot for each label against the line of equality. The two at the ends are named."""
+    """A dot for each label against the line of equality. The one furthest from it is named, and those at the ends."""
     chart = Chart(caption, 3.8)
     (axes,) = chart.panels()
     axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     axes.plot(across, up, "o", color=BLUE, alpha=0.6, markersize=4, rasterized=len(labels) > 1000)
-    for place in {int(across.argmin()), int(across.argmax())}:
+    worst, spread = int(np.abs(up - across).argmax()), np.array([np.ptp(across), np.ptp(up)])
+    ends = {int(across.argmin()), int(across.argmax())}
+    apart = [end for end in ends if (np.abs([across[end] - across[worst], up[end] - up[worst]]) > 0.2 * spread).any()]
+    for place in (worst, *apart):
         axes.annotate(
             caption_of(labels[place], 20),
             (across[place], up[place]),

@@ -30,7 +30,7 @@ def coefficients_plot(result: Fitted) -> Chart | None:
 
 def levels_plot(result: Fitted) -> Chart | None:
     """The levels of the first `C(...)`."""
-    return next(filter(None, (_levels(name, terms) for name, terms in _families(result).items() if name)), None)
+    return next(filter(None, (_levels(name, terms, result) for name, terms in _families(result).items() if name)), None)
 
 
 def crowd_plot(result: Fitted) -> Chart | None:
@@ -137,12 +137,15 @@ def _key(terms: Sequence[Term]) -> str:
     return f"Dots are estimates and thin lines 95% intervals.{doubt}"
 
 
-def _levels(name: str, terms: Sequence[Term]) -> Chart | None:
+def _levels(name: str, terms: Sequence[Term], result: Fitted) -> Chart | None:
+    named = {term["term"] for term in terms}
+    rest = [state for state in result["states"] if f"C(state)[{state}]" not in named]
+    reference = repr(rest[0]) if name == "C(state)" and len(rest) == 1 else "the reference level"
     terms = sorted((term for term in terms if term["identified"]), key=lambda term: term["estimate"])
     labels = [term["term"].removeprefix(name)[1:-1].replace("][", ", ") for term in terms]
     if not terms:
         return None
-    caption = f"The levels of {name} against the reference level, in order of size. {_key(terms)}"
+    caption = f"The levels of {name} against {reference}, in order of size. {_key(terms)}"
     return level_chart(caption, labels, *_ends(terms))
 
 
@@ -164,13 +167,18 @@ def _reward(result: Fitted) -> list[Part]:
         return [f"The reward is free-form (method {result['method']}), so it has no coefficients to show."]
     families = _families(result)
     single = families.pop("")
-    parts: list[Part] = [f"The formula is {result['formula']}." if result.get("formula") else None]
+    parts: list[Part] = [
+        "The reward is what agents act as if they were after. A term with a positive estimate draws them, and one with "
+        "a negative estimate puts them off. All else equal, one unit of reward makes an option 2.7 times as likely "
+        "against another.",
+        f"The formula is {result['formula']}." if result.get("formula") else None,
+    ]
     parts += [_table(single), coefficients_plot(result)] if single else []
     for place, (name, terms) in enumerate(families.items()):
         table = (
             _table(terms) if len(terms) <= MAX_PANELS else Folded(f"The {len(terms):,} levels of {name}", _table(terms))
         )
-        parts += [_levels(name, terms) if place < _MOST_FAMILIES else None, table]
+        parts += [_levels(name, terms, result) if place < _MOST_FAMILIES else None, table]
     return parts
 
 
@@ -195,6 +203,7 @@ def _checks(result: Fitted) -> list[Part]:
     rows = [[check["check"], *(check["estimates"][place] for place in places)] for check in checks]
     table = Table(["fitted", *(term["term"] for term in terms)], [["as asked", *(t["estimate"] for t in terms)], *rows])
     return [
+        "The fit was repeated with one thing changed at a time. A term is robust if none of these overturns it.",
         table,
         *(Caution(f"{term['term']} is not robust: {term['note']}.") for term in terms if term["robust"] is False),
     ]
@@ -219,11 +228,11 @@ def _replay(result: Fitted) -> str:
     wrong, unmoved = (
         charts.percent(np.nanmean(np.abs(observed - flow)[1:].sum(axis=1)) / 2) for flow in (predicted, observed[0])
     )
+    chance = " With so few agents, chance alone makes for misses." * (result["choices"] < 1000 * observed.size)
     return (
-        f"Run forward from time {result['times'][0]}, the model has {wrong} of the crowd in the wrong state in an "
-        f"average period. Assuming that the shares never change would have {unmoved}. The model was fitted to these "
-        "periods and is told who joins and leaves, so this is no test of a forecast. With few agents, chance alone "
-        "makes for large misses."
+        f"Run forward from time {result['times'][0]}, the model puts {wrong} of the crowd in the wrong state in an "
+        f"average period, against {unmoved} for a guess that the shares never change. The model was fitted to these "
+        f"periods and is told who joins and leaves, so this is no test of a forecast.{chance}"
     )
 
 

@@ -19,11 +19,13 @@ _MOST_ROWS = 20
 def crowd_plot(result: Predicted) -> Chart:
     """The crowd over time, with and without the change."""
     flow, states = np.array(result["flow"], float), result["states"]
-    shown = largest(np.abs(_change(result)), MAX_PANELS if len(states) <= MAX_PANELS else 6)
+    shown = np.arange(len(states)) if len(states) <= MAX_PANELS else _most_changed(result)[:6]
     paths = {"without the change": np.array(result["baseline_flow"], float)[:, shown]} if result["change"] else {}
     caption = "The share of the crowd in each state."
     if len(shown) < len(states):
-        caption = f"The share of the crowd in the {len(shown)} of {len(states):,} states that change most."
+        caption = (
+            f"The share of the crowd in the {len(shown)} of {len(states):,} states that change most, largest first."
+        )
     band = np.array(result["flow_interval"], float)[..., shown] if result["flow_interval"] else None
     caption += " Bands are 95% intervals from the fit's errors." * (band is not None)
     titles = [states[state] for state in shown]
@@ -49,7 +51,9 @@ PLOTS = {"crowd": crowd_plot, "change": change_plot}
 
 def page(result: Predicted) -> Page:
     """The page of `populace predict`."""
-    finding: list[Part] = [result["finding"] if result["converged"] else Caution(result["finding"])]
+    finding: list[Part] = (
+        [result["finding"], _sureness(result)] if result["converged"] else [Caution(result["finding"])]
+    )
     if result["other_equilibria"]:
         others = len(result["other_equilibria"])
         finding.append(
@@ -59,7 +63,7 @@ def page(result: Predicted) -> Page:
     last = _shares(result, f"in {result['times'][-1]}", {name: _last(result, name) for name in names if result[name]})
     sections: dict[str, Sequence[Part]] = {
         "The what-if" if result["change"] else "The forecast": [crowd_plot(result), change_plot(result), last],
-        "The long run": [_shares(result, "in the long run", result["long_run"])] if result["long_run"] else [],
+        "The long run": _long_run(result),
         "Who gains and who loses": _gains(result),
         "Elasticities": _elasticities(result),
         "Notes on this prediction": result["notes"],
@@ -77,6 +81,33 @@ def _change(result: Predicted) -> np.ndarray:
     """Against the baseline; or with no change, against the start."""
     before = _last(result, "baseline_flow") if result["change"] else np.array(result["flow"][0], float)
     return np.nan_to_num(_last(result, "flow") - before)
+
+
+def _most_changed(result: Predicted) -> np.ndarray:
+    return np.argsort(-np.abs(_change(result)), kind="stable")
+
+
+def _sureness(result: Predicted) -> Part:
+    if not (result["change"] and result["change_interval"]):
+        return None
+    state = _most_changed(result)[0]
+    low, high = 100 * _last(result, "change_interval")[:, state]
+    effect = f"the effect on state {result['states'][state]!r}"
+    if low < 0 < high:
+        return Caution(f"The data do not settle even the direction of {effect}: its 95% interval includes zero.")
+    return f"The 95% interval of {effect} is {span([low, high], 3)} percentage points." if low < high else None
+
+
+def _long_run(result: Predicted) -> list[Part]:
+    if not (figures := result["long_run"]):
+        return []
+    state = _most_changed(result)[0]
+    after, before = (percent(figures[name][state]) for name in ("flow", "baseline_flow"))
+    instead = f", against {before} without the change" * bool(result["change"])
+    return [
+        f"Once the crowd has settled, state {result['states'][state]!r} holds {after} of it{instead}.",
+        _shares(result, "in the long run", figures),
+    ]
 
 
 def _by_state(

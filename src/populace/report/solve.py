@@ -79,13 +79,14 @@ def page(result: Solved) -> Page:
         verdict = Caution(f"The search did not converge, so this is not a {kind}. It is only the best policy found.")
     figures = ("expected_return", "exploitability", "worst_period_gap", "residual", "tolerance", "method", "steps")
     by_type = [[str(label), *row.values()] for label, row in result["by_type"].items()]
-    gain = f"One who changed course alone could gain {result['exploitability']:.2g}"
+    gain = "next to nothing" if abs(result["exploitability"]) < 1e-8 else f"{result['exploitability']:.2g}"
+    gain = f"One who changed course alone could gain {gain}"
     gain += ", counting the bonus for varied choices." if result["temperature"] else "."
     return Page(
         f"The {kind} of {name}" if result["converged"] else f"No {kind} of {name} was found",
-        [verdict, f"An agent can expect to earn {result['expected_return']:.6g}. {gain}"],
+        [verdict, f"An agent's expected total reward is {result['expected_return']:.6g}. {gain}"],
         {
-            "Where the crowd goes": [crowd_plot(result), movers_plot(result), _states(result)],
+            "Where the crowd goes": [movers_plot(result), crowd_plot(result), _states(result)],
             "What agents do": [policy_plot(result)],
             "How each type fares": [Table(["type", "expected return", "exploitability"], by_type) if by_type else None],
             "How exact it is": [
