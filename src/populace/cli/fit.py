@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from populace.inverse.model import Model
 
 _FILE, _WORLD, _INFERENCE = (Group.create_ordered(name) for name in ("The file", "Agents and their world", "Inference"))
+_TRAINING = Group.create_ordered("Training (mf-airl, mfirl and plirl)")
 Column = Annotated[str | None, Parameter(group=_FILE)]
 Columns = Annotated[list[str] | None, Parameter(group=_FILE)]
 
@@ -22,7 +23,9 @@ def fit(
     /,
     *,
     reward: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    method: str | None = None,
     out: Path | None = None,
+    table: Path | None = None,
     report: ReportFlag = None,
     as_json: JsonFlag = False,
     agent: Column = None,
@@ -55,6 +58,10 @@ def fit(
     cluster_by: Annotated[list[str] | None, Parameter(group=_INFERENCE)] = None,
     draws: Annotated[int, Parameter(group=_INFERENCE)] = 200,
     checks: Annotated[bool, Parameter(group=_INFERENCE, negative="--no-checks")] = True,
+    steps: Annotated[int | None, Parameter(group=_TRAINING)] = None,
+    rate: Annotated[float | None, Parameter(group=_TRAINING)] = None,
+    samples: Annotated[int | None, Parameter(group=_TRAINING)] = None,
+    lookahead: Annotated[int | None, Parameter(group=_TRAINING)] = None,
     seed: Annotated[int, Parameter(group=_INFERENCE)] = 0,
     scheduler: str | None = None,
 ) -> None:
@@ -62,8 +69,10 @@ def fit(
 
     Args:
         file: The panel: CSV, Parquet, Excel or Stata, or a glob.
-        reward: A formula, such as 'C(state) + move + log(share)'.
+        reward: A formula, such as 'C(state) + move + log(share)'. Without one, the reward is free-form.
+        method: By default formula or, with no --reward, averaging. Also mf-airl, mfirl, plirl or cloning.
         out: Where to save the model, for `populace predict`.
+        table: Also write the reward of every period, state and action, as CSV or Parquet.
         agent: The column that says who. A column that bears a role's name needs no flag.
         time: The column of periods.
         state: The column that says where. Repeat it for a state made of several columns.
@@ -94,13 +103,22 @@ def fit(
         cluster_by: A column to cluster errors by. May be given twice.
         draws: The number of bootstrap fits.
         checks: Refit under other assumptions, and mark the terms that do not survive.
+        steps: Train for just so many steps, instead of until the choices settle.
+        rate: Adam's step size.
+        samples: Draw so many next states for each period, state and action, instead of using their chances.
+        lookahead: For mfirl, the periods through which gradients are followed.
         seed: For the bootstrap and other random draws.
         scheduler: The address of a Dask scheduler, for counting and the bootstrap.
     """
     from populace.tables.read_panel import read_panel
+    from populace.tables.writing import write_table
 
     def compute() -> "Model":
-        check_destination(out, file, *(covariates or ()))
+        inputs = [file, *(covariates or ())]
+        check_destination(out, *inputs)
+        check_destination(table, *inputs, *(str(path) for path in (out, report) if path))
+        if table is not None and str(method).casefold() == "cloning":
+            raise InputError("Cloning learns no reward, so there is no --table to write. Leave out one or the other.")
         panel = read_panel(
             file, agent=agent, time=time, state=state, action=action, next=next, count=count, market=market, type=type,
             weight=weight, periods=periods, where=where, bins=bins, time_format=time_format, scheduler=scheduler,
@@ -113,6 +131,7 @@ def fit(
         if game is None and parameters.keys() == {"discount"}:
             chosen_discount = _discount(str(parameters.pop("discount")))
         options: dict[str, Any] = {"expectations": expectations, "crowd": crowd, "discount": chosen_discount}
+        options |= {"method": method, "steps": steps, "rate": rate, "samples": samples, "lookahead": lookahead}
         model = fit(
             panel, reward, game, parameters=parameters, covariates=covariates, horizon=horizon, age=age,
             available=available, instruments=instruments, endogenous=endogenous, hidden_types=hidden_types,
@@ -121,6 +140,8 @@ def fit(
         )  # fmt: skip
         if out is not None:
             model.save(out)
+        if table is not None:
+            write_table(model.reward_table(), table)
         return model
 
     show(reporting(compute, report), as_json)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from populace.errors import FormulaError, InputError, NotConverged, suggestion
 from populace.expressions import Expression, parse_terms
@@ -13,13 +13,28 @@ from populace.inverse import error_bars
 from populace.inverse.crowd import reads_crowd
 from populace.inverse.evidence import gather
 from populace.inverse.formula_fit import fit_formula
+from populace.inverse.free_form.options import TRAINED, Training, method_named, refuse_unhonoured
 from populace.inverse.likelihood import Problem
 from populace.inverse.model import Model
 from populace.inverse.terms import expand
 from populace.runtime.precision import in_float64, on_one_blas_thread
 from populace.tables.panel import Panel
 
+if TYPE_CHECKING:
+    from populace.inverse.free_form.simulator import Simulator
+
 MAX_HIDDEN_TYPES = 6
+
+_DRAWS = 200
+_NO_MAXIMUM = (
+    "no step raised the likelihood further, though its slope is not zero. Strong attraction to the crowd can do "
+    "this; try --crowd observed, a lower discount or fewer terms."
+)
+_NO_AVERAGE = "the averaged reward did not settle. Try a lower discount, or give a formula with --reward."
+_UNSETTLED = (
+    "more training would still change the choices. Give more --steps or another --rate, or leave out --method for "
+    "the default."
+)
 
 
 @in_float64
@@ -29,6 +44,7 @@ def fit(
     reward: str | None = None,
     game: Game | str | None = None,
     *,
+    method: str | None = None,
     parameters: Mapping[str, Any] | None = None,
     covariates: Any = None,
     discount: float | Literal["estimate"] | None = None,
@@ -43,8 +59,13 @@ def fit(
     varying: str | None = None,
     errors: str = "default",
     cluster_by: str | Sequence[str] = (),
-    draws: int = 200,
+    draws: int = _DRAWS,
     checks: bool = True,
+    steps: int | None = None,
+    rate: float | None = None,
+    simulator: "Simulator | None" = None,
+    samples: int | None = None,
+    lookahead: int | None = None,
     seed: int = 0,
     scheduler: str | None = None,
     strict: bool = True,
@@ -53,8 +74,10 @@ def fit(
 
     Args:
         panel: From `read_panel`.
-        reward: A formula, such as `"C(state) + move + log(share)"`.
+        reward: A formula, such as `"C(state) + move + log(share)"`. Without one, the reward is free-form.
         game: A game or its name. It gives the states, actions, transitions, horizon and discount, but no reward.
+        method: By default `formula` (its likelihood) or, with no formula, `averaging` over simple and rich rewards.
+            `mf-airl`, `mfirl` and `plirl` train the formula, or else a network. `cloning` copies the choices.
         parameters: For a game given by name, its parameters.
         covariates: Tables (paths or frames) whose columns the formula may name.
         discount: Per period, or `"estimate"`. By default the game's, else 0.95 a year for dates, else 0.95 a period.
@@ -71,29 +94,50 @@ def fit(
         cluster_by: One or two columns.
         draws: The number of bootstrap fits.
         checks: Whether to refit under other assumptions and mark the terms that do not survive.
+        steps: Train for just so many steps, instead of until the choices settle.
+        rate: Adam's step size in training.
+        simulator: `(time, states, actions, crowd, rng) -> next states`, where the dynamics are known no other way.
+            States and actions are arrays of positions among the panel's labels, and `crowd` is each state's share.
+        samples: The next states drawn for each period, state and action: 200 from a simulator, else none.
+        lookahead: For MFIRL, the periods through which gradients are followed; beyond, the last update's stand in.
         seed: For the bootstrap, and for other random starts and splits.
         scheduler: The address of a Dask scheduler, for the bootstrap.
         strict: Whether a fit that does not converge raises `NotConverged`, or is returned marked so.
     """
     if not isinstance(panel, Panel):
         raise InputError(f"`fit` takes a panel, not a {type(panel).__name__}. Pass it through `read_panel` first.")
-    if reward is None:
-        raise InputError("Give a formula for the reward, such as --reward 'C(state) + move'.")
+    method = method_named(method, has_formula=reward is not None)
     _check_choice("expectations", expectations, ("foresight", "today"))
     _check_choice("crowd", crowd or "equilibrium", ("equilibrium", "observed"))
     errors = _error_kind(errors, cluster_by)
     _check_counts(horizon, hidden_types, discount)
+    training = Training(seed, steps, rate, samples, lookahead, simulator)
+    refuse_unhonoured(method, {
+        "--reward": reward is not None, "--discount estimate": discount == "estimate", "--age": age,
+        "--expectations today": expectations == "today", f"--crowd {crowd}": crowd, "--instruments": instruments,
+        "--endogenous": endogenous, "--hidden-types": hidden_types > 1, "--varying": varying,
+        "--cluster-by": cluster_by, "--errors": errors != "default", "--draws": draws != _DRAWS, "--steps": steps,
+        "--rate": rate, "a simulator": simulator, "--samples": samples, "--lookahead": lookahead,
+    })  # fmt: skip
     loaded, source = _game(game, parameters, horizon, age)
-    formula, outside = parse_terms(reward), parse_terms(instruments) if instruments else []
+    formula, outside = [] if reward is None else parse_terms(reward), parse_terms(instruments) if instruments else []
+    world: dict[str, Any] = {
+        "game": loaded, "covariates": covariates, "horizon": horizon, "age": age, "available": available,
+        "discount": None if isinstance(discount, str) else discount, "expectations": expectations,
+    }  # fmt: skip
+    if method != "formula":
+        from populace.inverse.free_form.methods import fit_panel
+
+        model = fit_panel(panel, formula, method, training, world)
+        model = replace(model, game_source=source, details={**model.details, **({"formula": reward} if reward else {})})
+        return _converged(model, strict, _UNSETTLED if method in TRAINED else _NO_AVERAGE)
+
     clusters = error_bars.cluster_columns(panel, [cluster_by] if isinstance(cluster_by, str) else cluster_by)
     if errors == "clustered" and not clusters:
         clusters = error_bars.cluster_columns(panel, ["agent" if panel.agents else "state"])
 
-    evidence = gather(
-        panel, [*formula, *outside], game=loaded, covariates=covariates, horizon=horizon, age=age,
-        discount=None if isinstance(discount, str) else discount, available=available, expectations=expectations,
-        hidden_types=hidden_types, keep=error_bars.kept_columns(clusters),
-    )  # fmt: skip
+    keep = error_bars.kept_columns(clusters)
+    evidence = gather(panel, [*formula, *outside], hidden_types=hidden_types, keep=keep, **world)
     setting = evidence.setting
     problem = Problem(
         evidence,
@@ -106,13 +150,13 @@ def fit(
         hidden_types=hidden_types,
     )
     bars = partial(error_bars.named_errors, kind=errors, columns=clusters, draws=draws, seed=seed, scheduler=scheduler)
-    model = replace(fit_formula(problem, reward, bars, run_checks=checks, seed=seed), game_source=source)
+    model = replace(fit_formula(problem, str(reward), bars, run_checks=checks, seed=seed), game_source=source)
+    return _converged(model, strict, _NO_MAXIMUM)
+
+
+def _converged(model: Model, strict: bool, reason: str) -> Model:
     if strict and not model.converged:
-        raise NotConverged(
-            "The fit did not converge: no step raised the likelihood further, though its slope is not zero. "
-            "Strong attraction to the crowd can do this; try --crowd observed, a lower discount or fewer terms.",
-            model,
-        )
+        raise NotConverged(f"The fit did not converge: {reason}", model)
     return model
 
 

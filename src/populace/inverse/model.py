@@ -1,7 +1,7 @@
 """A fitted model: its reward, how sure that is, and the world that it was fitted in."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from populace.errors import listing
 from populace.games.game import Game
+from populace.inverse.free_form import findings
 from populace.inverse.rewards import Reward, Variant
 from populace.inverse.setting import Setting
 from populace.inverse.terms import find_term
@@ -18,9 +19,14 @@ from populace.report import Reportable
 from populace.runtime.display import Block, Table, format_cell, plain
 from populace.runtime.saving import PathLike
 from populace.stats.coefficients import Coefficient, coefficient_table
+from populace.tables.panel import Label
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from populace.inverse.forecast import Forecast
+    from populace.inverse.scenario import Scenario
+    from populace.inverse.scope import Window
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +74,37 @@ class Model(Reportable):
 
         return predict(self, game=game, bonus=bonus, **options)
 
+    def scenario(self, setting: Setting, window: "Window", initial: np.ndarray, weights: np.ndarray) -> "Scenario":
+        """This model's agents in `setting`: at their equilibrium or, for PLIRL, at their social optimum."""
+        if self.method == "plirl":
+            from populace.inverse.free_form.social import PlannedScenario as Kind
+        else:
+            from populace.inverse.scenario import Scenario as Kind
+        return Kind(setting, window, self.reward, initial, weights)
+
+    @property
+    def knows_own_rewards(self) -> bool:
+        """Whether it says what one agent earns. A clone has no reward, and PLIRL only the crowd's mean."""
+        return self.method not in ("cloning", "plirl")
+
+    def reward_table(self) -> "pl.DataFrame":
+        """The reward of each open option in each period and state, along the model's own path of the crowd.
+
+        `share` is that path. The default method adds `std_error`. Choices reveal no reward's level or shaping.
+        """
+        from populace.inverse.reward_table import reward_table
+
+        return reward_table(self)
+
+    def reward_function(self, market: Label | None = None) -> Callable[[Any, Any], Any]:
+        """The reward as `(t, crowd) -> [S, A]`, to call or to give to a `Game`. `t` counts periods from 0.
+
+        `crowd` is the shares of states [S], or of states and actions [S, A]. With types, all gain a leading axis.
+        """
+        from populace.inverse.reward_table import reward_function
+
+        return reward_function(self, market)
+
     def save(self, path: PathLike) -> None:
         """Write the model to one file. A failed write leaves an earlier file as it was."""
         from populace.inverse.model_file import save_model
@@ -98,6 +135,8 @@ class Model(Reportable):
         """The result in a few plain sentences."""
         if not self.converged:
             return "THE FIT DID NOT CONVERGE. The figures below are where it stopped, and are not an answer."
+        if self.method != "formula":
+            return findings.of_method(self.method, self.choices, self.details)
         single = [item for item in self.coefficients if not item.term.endswith("]")] or self.coefficients
         clear = [item for item in single if item.robust is not False and item.interval and np.prod(item.interval) > 0]
         groups = {
@@ -114,6 +153,8 @@ class Model(Reportable):
         blocks: list[Block] = [self.finding]
         if self.coefficients:
             blocks.append(coefficient_table(self.coefficients))
+        if self.converged:
+            blocks += findings.tables(self.details, self.setting.types, self.setting.places, self.setting.actions)
         blocks += self._doubts()
         if self.held_out["uniform"] is not None:
             scores = [self.held_out[name] for name in ("model", "cloning", "uniform")]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,20 @@ from populace.errors import GameError
 from populace.games.game import Game
 from populace.games.loading import BUILTINS, load_game
 from populace.inverse.model import Model
-from populace.inverse.rewards import FormulaReward, Reward, Variant
+from populace.inverse.rewards import Reward, Variant
 from populace.inverse.setting import Covariate, FixedTransition, Setting, Variable
 from populace.runtime.display import plain
 from populace.runtime.saving import PathLike, load_archive, save_archive
 from populace.stats.coefficients import Coefficient
 
-REWARD_KINDS: dict[str, type[Reward]] = {kind.kind: kind for kind in (FormulaReward,)}
+# The only code that a file can call for. It loads on demand, since networks bring slow imports.
+REWARD_KINDS = {
+    "formula": ("rewards", "FormulaReward"),
+    "averaged": ("free_form.tables", "AveragedReward"),
+    "cloned": ("free_form.tables", "ClonedPolicy"),
+    "network": ("free_form.network", "NetworkReward"),
+    "social": ("free_form.social", "SocialReward"),
+}
 
 _OPERATORS = {"dense": Dense, "sparse": Sparse, "moves": Moves}
 _LABELS = ("markets", "types", "times", "places", "actions")
@@ -67,9 +75,7 @@ def _build(fields: dict[str, Any], arrays: Arrays, *, game: Game | str | None) -
         game = load_game(game, **(source["parameters"] if source else {}))
     setting = _unpack_setting(fields, arrays, game)
     main, *variants = (
-        Variant(
-            item["name"], REWARD_KINDS[item["kind"]].unpack(item, _within(f"reward{index}", arrays)), item["discount"]
-        )
+        Variant(item["name"], _unpack_reward(item, _within(f"reward{index}", arrays)), item["discount"])
         for index, item in enumerate(fields["rewards"])
     )
     coefficients = [
@@ -80,6 +86,11 @@ def _build(fields: dict[str, Any], arrays: Arrays, *, game: Game | str | None) -
         covariances=arrays.get("covariances"), blind=arrays.get("blind"), notes=tuple(fields["notes"]),
         **{name: fields[name] for name in _MODEL_FIELDS},
     )  # fmt: skip
+
+
+def _unpack_reward(fields: Mapping[str, Any], arrays: Arrays) -> Reward:
+    module, name = REWARD_KINDS[fields["kind"]]
+    return getattr(import_module(f"populace.inverse.{module}"), name).unpack(fields, arrays)
 
 
 def _pack_setting(setting: Setting) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -146,7 +157,7 @@ def _check_consistent(setting: Setting, transition: FixedTransition | None) -> N
 
 
 def _under(prefix: str, arrays: Mapping[Any, Any]) -> dict[str, np.ndarray]:
-    return {f"{prefix}/{name}": np.asarray(array) for name, array in arrays.items()}
+    return {f"{prefix}/{name}": np.asarray(array) for name, array in arrays.items() if array is not None}
 
 
 def _within(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ from populace.inverse import gains
 from populace.inverse.change import Change, changed_setting
 from populace.inverse.evidence import check_size
 from populace.inverse.forecast import Forecast
+from populace.inverse.free_form import what_if
 from populace.inverse.model import Model
 from populace.inverse.rewards import Variant
 from populace.inverse.scenario import Scenario
@@ -64,12 +65,13 @@ def predict(
     """
     if strict and not model.converged:
         raise NotConverged("This model's fit did not converge, so a what-if from it would mean nothing. Fit it again.")
+    what_if.refuse_unanswerable(model, bonus, parameters or {}, money or elasticity)
     extra = parse(bonus) if bonus else None
     change = changed_setting(model, game, parameters or {}, covariates, extra)
     priced = gains.money_column(model, money) if money else None
     window, steps = _window(change.after, start, steps)
     initial, weights = change.before.mass[:, window.periods[0]], _market_weights(change.before, market)
-    far_sighted = Scenario(change.before, window, model.reward, initial, weights)
+    far_sighted = model.scenario(change.before, window, initial, weights)
     before = after = far_sighted.steadied(steps)
     if change.words:
         after = before.changed(change.after, initial if change.initial is None or start else change.initial, extra)
@@ -107,13 +109,14 @@ def predict(
     pairs = _under_checks(model, far_sighted, after, steps, notes) if change.words else []
     changes = [forecast.flow - forecast.baseline_flow, *(new.shares[shown] - old.shares[shown] for old, new in pairs)]
     other_gains = [gains.mean_gain(old, new, priced) for old, new in pairs]
+    has_gains = change.words and model.knows_own_rewards
     others = [shares[shown] for shares in after.other_equilibria()]
     return replace(
         forecast,
         **intervals,
         change_range=_range(changes),
         long_run=None if change.after.horizon or before is not far_sighted else _long_run(before, after, pairs, notes),
-        gains=gains.gains(model, before, after, priced, gain_error, other_gains) if change.words else None,
+        gains=gains.gains(model, before, after, priced, gain_error, other_gains) if has_gains else None,
         elasticities=gains.elasticities(before, elasticity, steps) if elasticity else None,
         other_equilibria=others,
         notes=[*_caveats(model, change, forecast, priced, len(others)), *notes],
@@ -127,7 +130,7 @@ def replay(model: Model) -> np.ndarray | None:
     if not model.converged or (setting.transition is None and setting.game is None):
         return None
     window = Window(np.arange(setting.periods))
-    scenario = Scenario(setting, window, model.reward, setting.mass[:, 0], setting.populations)
+    scenario = model.scenario(setting, window, setting.mass[:, 0], setting.populations)
     return scenario.shares[: len(setting.times)] if scenario.solved.converged else None
 
 
@@ -232,9 +235,13 @@ def _under_checks(
 ) -> list[tuple[Scenario, Scenario]]:
     def varied(variant: Variant) -> tuple[Scenario, Scenario]:
         setting = replace(before.setting, discount=variant.discount)
-        old = replace(before, reward=variant.reward, setting=setting).steadied(steps)
         discount = variant.discount if after.setting.discount == before.setting.discount else after.setting.discount
-        return old, old.changed(replace(after.setting, discount=discount), after.initial, after.bonus)
+        steadied = replace(before, reward=variant.reward, setting=setting).steadied(steps)
+        for old in [steadied, *([steadied.short_sighted(steps)] if steadied.setting.outlook == "lasts" else [])]:
+            new = old.changed(replace(after.setting, discount=discount), after.initial, after.bonus)
+            if old.solved.converged and new.solved.converged:
+                break
+        return old, new
 
     pairs = {variant.name: varied(variant) for variant in model.variants}
     if failed := [name for name, (old, new) in pairs.items() if not (old.solved.converged and new.solved.converged)]:
@@ -270,12 +277,13 @@ def _caveats(model: Model, change: Change, forecast: Forecast, money: int | None
         said.append(
             "Nobody's choices change. Check that the change bears on these periods, and not alike on every option."
         )
-    if change.alters_dynamics:
+    said += what_if.caveats(model, forecast.flow)
+    if change.alters_dynamics and model.knows_own_rewards:
         said.append(
             "Choices cannot tell a reward for being in a state from one for heading there. Under new dynamics the two "
-            "differ, so this what-if rests on the formula's form."
+            "differ, so this what-if rests on the reward's form."
         )
-    if change.words:
+    if change.words and model.knows_own_rewards:
         said.append(
             "Gains leave out what choices cannot reveal, such as any effect of the crowd that falls on everyone alike, "
             "and who pays for a bonus."

@@ -13,13 +13,15 @@ from scipy.special import gammaln
 from populace.errors import NotConverged
 from populace.inverse.equilibrium import Crowds, Sensitivity, Solved, System
 from populace.inverse.free_form.basis import PAIRS, Basis, Part
-from populace.inverse.free_form.figures import Counts, as_vector
+from populace.inverse.free_form.figures import Counts
 from populace.inverse.free_form.posterior import Posterior
-from populace.inverse.free_form.tables import NO_COEFFICIENTS
+from populace.inverse.free_form.tables import AveragedReward
 from populace.inverse.scope import Window
 from populace.inverse.setting import TIME, Setting
-from populace.stats.choices import Choices, Curvature, Slopes, Vector, log_likelihood
+from populace.stats.choices import Choices, Curvature, Vector, log_likelihood
 
+_NO_COEFFICIENTS = np.zeros(0)
+_DRAWS = 64
 _MAX_STEPS = 25
 _SWEEPS = 40
 _MAX_SAMPLINGS = 10
@@ -40,15 +42,18 @@ class Point:
     crowd_slopes: np.ndarray | None = None
 
     @cached_property
+    def reward(self) -> AveragedReward:
+        return self.basis.reward(self.coefficients)
+
+    @cached_property
     def system(self) -> System:
-        window = Window(np.arange(self.setting.periods))
-        return System(self.basis.reward(self.coefficients).design(self.setting, window))
+        return System(self.reward.design(self.setting, Window(np.arange(self.setting.periods))))
 
     @cached_property
     def solved(self) -> Solved:
         start = self.system.observed_crowds() if self.near is None else self.near
         patience = 12 if self.near is None else 1
-        return self.system.solve(NO_COEFFICIENTS, self.setting.discount, start, patience=patience)
+        return self.system.solve(_NO_COEFFICIENTS, self.setting.discount, start, patience=patience)
 
     @property
     def log_policy(self) -> Counts:
@@ -59,14 +64,9 @@ class Point:
         return log_likelihood(self.log_policy, self.counts) if self.solved.converged else -np.inf
 
     @cached_property
-    def features(self) -> list[Slopes]:
-        figures = self.system.design.view.unpack(self.solved.crowds)
-        return self.basis.features(as_vector(np, figures, self.basis.figures))
-
-    @cached_property
     def sensitivity(self) -> Sensitivity:
-        periods = self.counts.shape[TIME]
-        return self.system.differentiate(self.solved, self.features, logit_periods=periods, start=self.crowd_slopes)
+        periods, features = self.counts.shape[TIME], self.reward.slopes(self.system.design, self.solved.crowds)
+        return self.system.differentiate(self.solved, features, logit_periods=periods, start=self.crowd_slopes)
 
     @cached_property
     def curvature(self) -> Curvature:
@@ -86,7 +86,7 @@ class Point:
 
     @property
     def feedback(self) -> float:
-        return self.system.feedback(NO_COEFFICIENTS, self.setting.discount, self.solved.crowds)
+        return self.system.feedback(_NO_COEFFICIENTS, self.setting.discount, self.solved.crowds)
 
     def within(self, basis: Basis) -> "Point":
         """The same reward, under other chances for the parts."""
@@ -115,10 +115,11 @@ class Average:
     posterior: Posterior
     converged: bool
 
-    def draws(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "N K"]:
-        chosen = np.linspace(0, len(self.scales), count, endpoint=False).astype(int)
-        shift = self.point.coefficients - self.posterior.mean(self.scales)
-        return np.array([self.posterior.given(scales, rng) for scales in self.scales[chosen]]) + shift
+    def reward(self, rng: np.random.Generator) -> AveragedReward:
+        """The posterior mean, with draws around it."""
+        chosen = self.scales[np.linspace(0, len(self.scales), _DRAWS, endpoint=False).astype(int)]
+        draws = np.array([self.posterior.given(scales, rng) for scales in chosen])
+        return replace(self.point.reward, deviations=(draws - draws.mean(0)).T)
 
 
 def average(setting: Setting, counts: Counts, seed: int) -> Average:
@@ -130,11 +131,11 @@ def average(setting: Setting, counts: Counts, seed: int) -> Average:
             "No equilibrium was found even with no reward at all; a game whose transitions jump with the crowd may "
             "have none. Try --method mf-airl, which uses the observed crowd."
         )
-    wide = np.array([[3.0 * (part.kind == "table" and part.chance > 0.1) for part in basis.parts]])
+    wide = np.array([[3.0 * (part.reads is None and part.chance > 0.1) for part in basis.parts]])
     point = _climb(point, wide, None, _ROUGH).point
     if all(part.name != PAIRS for part in basis.parts):
-        basis = replace(basis, offset=_pair_effects(point))
-    alone = basis.without(lambda part: part.kind != "table")
+        basis = replace(basis, blank=replace(basis.blank, offset=_pair_effects(point)))
+    alone = basis.without(lambda part: part.reads is not None)
     plain = _climb(point.within(alone), wide, seed, _ROUGH)
     for tried in (basis, basis.without(_may_attract)):
         fit = _climb(plain.point.within(tried), plain.scales, seed, _SETTLED)
@@ -144,7 +145,7 @@ def average(setting: Setting, counts: Counts, seed: int) -> Average:
 
 
 def _may_attract(part: Part) -> bool:
-    return part.kind != "table" and not part.capped
+    return part.reads is not None and not part.capped
 
 
 def _climb(point: Point, scales: np.ndarray, seed: int | None, settled: float) -> Average:

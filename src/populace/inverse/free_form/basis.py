@@ -2,25 +2,25 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.linalg import helmert
 
 from populace.errors import InputError
-from populace.inverse.free_form.figures import observed_figures, sees_actions, share_figures
+from populace.inverse.free_form.figures import Counts, observed_figures, sees_actions, share_figures
 from populace.inverse.free_form.posterior import Prior
-from populace.inverse.free_form.tables import CrowdEffect, TableReward
+from populace.inverse.free_form.tables import AveragedReward, Block, CrowdEffect
 from populace.inverse.setting import Setting
-from populace.stats.choices import Slopes, Vector
+from populace.stats.choices import Vector
 
 PAIRS = "each state and action"
 
-_WIDEST = 160  # Coefficients in one part, but for those of single states and actions.
+_WIDEST = 160  # Coefficients in a product of features.
 _MOST_COEFFICIENTS = 800
 _MOST_SLOPES = 4 * 10**7  # Cells times coefficients.
 _MOST_STATES = 3000
@@ -33,31 +33,32 @@ class Part:
     """Features of about unit size, whose coefficients share one scale.
 
     Attributes:
-        values: By `kind`, [#T, #S, #A, J] for a table, or [S, C, J] or [A, C, J] to be applied to the crowd's figures.
         chance: That the part is in the reward at all, before the choices are seen.
+        reads: The signal of the crowd that multiplies each value, if any.
+        is_level: Whether that signal counts from zero, rather than from its usual value.
         lean: The coefficients' prior mean, in units of their scale: one for all, or [G, J].
         capped: Whether the coefficients that lean below zero must stay there.
     """
 
     name: str
-    values: np.ndarray
+    values: Float[np.ndarray, "#T #S #A J"]
     chance: float
-    kind: Literal["table", "state", "action"] = "table"
+    reads: Int[np.ndarray, "#S #A J"] | None = None
+    is_level: bool = False
     lean: float | np.ndarray = 0.0
     capped: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Parts laid end to end. Each has its coefficients once for every group, and `offset` is known."""
+    """Parts laid end to end, each with its coefficients once for every group; and their reward with all at zero."""
 
     parts: Sequence[Part]
-    figures: tuple[str, ...]
-    shape: tuple[int, int, int]
-    offset: Float[np.ndarray, "#M #T #G #S #A"]
+    blank: AveragedReward
+    groups: int
 
     @classmethod
-    def of(cls, setting: Setting, counts: Float[np.ndarray, "M T G S A"]) -> Self:
+    def of(cls, setting: Setting, counts: Counts) -> Self:
         """All the parts that the setting gives a meaning to, the simplest first, for as long as there is room."""
         groups, states, actions = setting.shape
         cells = len(setting.markets) * setting.periods * groups * states * actions
@@ -67,76 +68,85 @@ class Basis:
                 f"A free-form reward over {states:,} states, {actions:,} actions and {cells:,} cells in all is too "
                 "large. Give a formula with --reward, or merge states, markets or periods."
             )
-        figures = (*share_figures(setting), *share_figures(setting, "floored_"))
-        figures += ("action_share", "floored_action_share") if sees_actions(setting) else ()
-        parts, axes = [], _Axes(setting, observed_figures(setting, counts, figures).mean((0, 1)))
+        parts, by_shape, size, axes = [], defaultdict(list), 0, _Axes(setting, counts)
         for part in itertools.chain(axes.simple_parts(), axes.crowd_parts(), axes.rich_parts()):
-            if 0 < (width := groups * part.values.shape[-1]) <= room:
+            if 0 < (width := groups * part.values.shape[-1]) <= room - size:
+                block = axes.block(part, size + np.arange(width).reshape(groups, -1))
+                by_shape[block.values.shape[:-1], part.reads is None].append(block)
                 parts.append(part)
-                room -= width
-        return cls(parts, figures, setting.shape, np.zeros((1,) * 5))
+                size += width
+        blocks = [_joined(same) for same in by_shape.values()]
+        reading = [block for block in blocks if block.reads is not None]
+        crowd = CrowdEffect(reading, axes.gauges, np.zeros(size), axes.figures)
+        fixed = [block for block in blocks if block.reads is None]
+        return cls(parts, AveragedReward(np.zeros((1,) * 5), fixed, crowd, np.zeros((size, 0))), groups)
 
     @cached_property
     def priors(self) -> list[Prior]:
         priors, start = [], 0
         for part in self.parts:
-            lean = np.broadcast_to(part.lean, (self.shape[0], part.values.shape[-1])).ravel()
+            lean = np.broadcast_to(part.lean, (self.groups, part.values.shape[-1])).ravel()
             priors.append(Prior(start + np.arange(lean.size), part.chance, lean, part.capped))
             start += lean.size
         return priors
 
     @property
     def size(self) -> int:
-        return int(self.priors[-1].columns[-1]) + 1
+        return len(self.blank.deviations)
 
     def without(self, unwanted: Callable[[Part], bool]) -> Self:
         """The same coefficients, with no chance for some parts."""
         return replace(self, parts=[replace(part, chance=0.0) if unwanted(part) else part for part in self.parts])
 
-    def reward(self, coefficients: Vector) -> TableReward:
-        groups, states, actions = self.shape
-        width = next(part.values.shape[1] for part in self.parts if part.kind != "table")
-        table, effects = self.offset, {"state": np.zeros((groups, states, width))}
-        effects["action"] = np.zeros((groups, actions, width))
-        for part, prior in zip(self.parts, self.priors, strict=True):
-            summed = np.moveaxis(part.values @ coefficients[prior.columns].reshape(groups, -1).T, -1, 0)
-            if part.kind == "table":
-                table = table + summed.swapaxes(0, 1)[None]
-            else:
-                effects[part.kind] += summed
-        return TableReward(table, CrowdEffect(effects["state"], effects["action"], self.figures))
-
-    def features(self, crowds: Float[np.ndarray, "M T C"]) -> list[Slopes]:
-        """The reward's slopes, with those of one shape together."""
-        by_shape, own = defaultdict(list), np.eye(self.shape[0])[:, None, None, :, None]
-        for part, prior in zip(self.parts, self.priors, strict=True):
-            if part.kind == "table":
-                values = part.values.take(np.arange(crowds.shape[1]), 0, mode="clip") if len(part.values) > 1 else None
-                values = (part.values if values is None else values)[None]
-            else:
-                values = np.expand_dims(np.tensordot(crowds, part.values, (2, 1)), 3 if part.kind == "state" else 2)
-            values = values[:, :, None, :, :, None, :] * own
-            by_shape[values.shape[:5]].append((values.reshape(*values.shape[:5], -1), prior.columns))
-        return [
-            Slopes(np.concatenate([values for values, _ in same], -1), np.concatenate([at for _, at in same]))
-            for same in by_shape.values()
-        ]
+    def reward(self, coefficients: Vector) -> AveragedReward:
+        return replace(self.blank, crowd=replace(self.blank.crowd, coefficients=coefficients))
 
 
 class _Axes:
-    """Features of states [1, S, 1, J], of actions [1, 1, A, J] and of time [T, 1, 1, J], and their products."""
+    """Features of states [1, S, 1, J], of actions [1, 1, A, J], of time [T, 1, 1, J] and of the crowd; and products.
 
-    def __init__(self, setting: Setting, usual: Float[np.ndarray, "C"]) -> None:
-        self.setting, self.usual = setting, usual
+    The crowd's signals are each type's shares, their logarithms, the same two of actions where agents see them, and
+    then `gauges`: each type's mean position, a few summaries of its shares, and contrasts of the actions' shares.
+    """
+
+    def __init__(self, setting: Setting, counts: Counts) -> None:
+        self.setting, self.types = setting, len(setting.types)
         _, self.states, self.actions = setting.shape
         coordinates = None if setting.game is None else setting.game.coordinates
         self.position = _positions(setting.places if coordinates is None else coordinates)
-        self.state_line, self.state_curve = (x[None, :, None] for x in (self.position, _curves(self.position)))
-        self.each_state = _contrasts(self.states)[None, :, None]
-        self.each_action = _contrasts(self.actions)[None, None]
-        clock = _positions(range(setting.choosing_periods))
-        self.time_line, self.time_curve = (x[:, None, None] for x in (clock, _curves(clock)))
         self.is_ordered = self.position.size > 0
+        self.state_line, self.state_curve = (x[None, :, None] for x in (self.position, _curves(self.position)))
+        self.each_state, self.each_action = _contrasts(self.states)[None, :, None], _contrasts(self.actions)[None, None]
+        smooth = np.concatenate([self.state_line, self.state_curve], -1)
+        self.few = smooth[..., :5] if self.is_ordered and self.states > 6 else self.each_state
+        if self.few.shape[-1] > _WIDEST:
+            self.few = self.few[..., :0]
+        periods = np.flatnonzero(counts.any((0, 2, 3, 4)))[-1] + 1
+        clock = _positions(range(periods)) if periods != 2 else np.array([[-1.0], [1.0]])
+        self.time_line, self.time_curve = (x[:, None, None] for x in (clock, _curves(clock)))
+
+        self.figures = (*share_figures(setting), *share_figures(setting, "floored_"))
+        self.figures += ("action_share", "floored_action_share") if sees_actions(setting) else ()
+        # The first crowd is given, not chosen, and so says nothing of the crowd that choices respond to.
+        usual = observed_figures(setting, counts, self.figures)[:, int(counts.shape[1] > 1) : periods + 1].mean((0, 1))
+        each_type, first_action = self.states * np.arange(self.types), 2 * self.types * self.states
+        gauges = [
+            np.hstack([_placed(weights, start, len(usual)) for start in starts] or [np.zeros((len(usual), 0))])
+            for weights, starts in (
+                (self.position + 1, each_type),
+                (self.few[0, :, 0], each_type),
+                (self.each_action[0, 0], [first_action] * sees_actions(setting)),
+            )
+        ]
+        self.gauges, self.usual = np.hstack(gauges), np.concatenate([usual, usual @ np.hstack(gauges)])
+        ends = np.cumsum([len(usual), *(gauge.shape[1] for gauge in gauges)])
+        self.means, self.summaries, self.taken = itertools.starmap(np.arange, itertools.pairwise(ends))
+
+    def block(self, part: Part, columns: np.ndarray) -> Block:
+        if part.reads is None:
+            return Block(part.values, columns)
+        values, reads = np.broadcast_arrays(part.values, part.reads)
+        return Block(values, columns, reads[0], self.usual[reads[0]] * (not part.is_level))
 
     def simple_parts(self) -> Iterator[Part]:
         setting = self.setting
@@ -144,32 +154,10 @@ class _Axes:
         yield Part("a slope in the state", self.state_line, _LIKELY)
         yield Part("a curve in the state", self.state_curve, _SOME)
         if "move" in setting.variables:
-            yield Part("moving", setting.variables["move"].codes[0, 0, ..., None].astype(float), _EVEN)
+            yield Part("moving", self._moving, _EVEN)
         if setting.places == setting.actions and self.is_ordered:
             apart = np.linalg.norm(self.position[:, None] - self.position, axis=-1)[None, ..., None]
             yield Part("the distance moved", np.concatenate([apart, apart**2 / 2], -1), _SOME)
-
-    def rich_parts(self) -> Iterator[Part]:
-        smooth = np.concatenate([self.state_line, self.state_curve], -1)
-        clock = np.concatenate([self.time_line, self.time_curve], -1)
-        yield Part("each state", self.each_state, _UNLIKELY if self.is_ordered else _LIKELY)
-        yield from _product("each action's slope in the state", self.state_line, self.each_action, _UNLIKELY)
-        yield from _product("each action's curve in the state", self.state_curve, self.each_action, _UNLIKELY)
-        yield from _product(PAIRS, self.each_state, self.each_action, _UNLIKELY)
-        yield from _product("each action's trend", self.time_line, self.each_action, _UNLIKELY)
-        yield from _product("each action's course in time", self.time_curve, self.each_action, _UNLIKELY)
-        few = smooth[..., :5] if self.is_ordered and self.states > 6 else self.each_state
-        yield from _product("the states' course in time", clock, few, _UNLIKELY)
-        if "move" in self.setting.variables:
-            moving = self.setting.variables["move"].codes[0, 0, ..., None].astype(float)
-            yield from _product("moving's course in time", clock, moving, _UNLIKELY)
-        shares, actions = self._shares(few[0, :, 0])[None], self.each_action[0, 0, :, None]
-        yield from _product("the whole crowd's effect on states", few[0], shares, _UNLIKELY, "state")
-        yield from _product("the whole crowd's effect on actions", actions, shares, _UNLIKELY, "action")
-        if sees_actions(self.setting):
-            taken = self._centred(self._placed(_contrasts(self.actions), 2 * self._types * self.states))[None]
-            yield from _product("the effect of the crowd's actions on actions", actions, taken, _UNLIKELY, "action")
-            yield from _product("the effect of the crowd's actions on states", few[0], taken, _UNLIKELY, "state")
 
     def crowd_parts(self) -> Iterator[Part]:
         """Crowding, which leans towards repelling: a crowd that attracts strongly has no equilibrium to rest in.
@@ -179,46 +167,56 @@ class _Axes:
         """
         setting = self.setting
         spread = 1 / np.mean((setting.shares(setting.mass) ** 2).sum(1))
-        lean = -np.eye(self._types)[setting.type_of]
-
-        def own(size: int, starts: Iterable[int]) -> np.ndarray:
-            return np.stack([self._placed(np.eye(size), start).T for start in starts], -1)
-
-        plain, logs = np.split(self.states * np.arange(2 * self._types), 2)
-        for name, values in (("share", spread * own(self.states, plain)), ("log share", own(self.states, logs))):
-            yield Part(f"the {name} in one's state", values, _SOME, "state", lean, capped=True)
-            yield Part(f"changes in the {name} in one's state", self._centred(values), _EVEN, "state", lean)
+        lean, ones = -np.eye(self.types)[setting.type_of], np.ones((1, 1, 1, self.types))
+        shares = np.arange(self.states)[:, None, None] + self.states * np.arange(self.types)
+        for name, size, reads in (("share", spread, shares), ("log share", 1, shares + shares.size)):
+            yield Part(f"the {name} in one's state", size * ones, _SOME, reads, is_level=True, lean=lean, capped=True)
+            yield Part(f"changes in the {name} in one's state", size * ones, _EVEN, reads, lean=lean)
         if self.is_ordered:
-            level = np.stack([self.position @ self._placed(self.position + 1, at).T for at in plain], -1)
-            yield Part("the state times the crowd's mean", level, _EVEN, "state", lean)
+            values, leans = np.tile(self.state_line, self.types), lean.repeat(self.position.shape[1], 1)
+            yield Part("the state times the crowd's mean", values, _EVEN, self.means, is_level=True, lean=leans)
         if sees_actions(setting):
-            share, log = (own(self.actions, [2 * self._types * self.states + at]) for at in (0, self.actions))
-            yield Part("the share taking one's action", self.actions * share, _EVEN, "action", -1.0, capped=True)
-            yield Part("the log share taking one's action", log, _UNLIKELY, "action", -1.0, capped=True)
+            taken, one = 2 * shares.size + np.arange(self.actions)[None, :, None], np.ones((1,) * 4)
+            for name, size, chance, reads in (
+                ("share", self.actions, _EVEN, taken),
+                ("log share", 1, _UNLIKELY, taken + self.actions),
+            ):
+                yield Part(f"the {name} taking one's action", size * one, chance, reads, True, -1.0, capped=True)
+
+    def rich_parts(self) -> Iterator[Part]:
+        clock = np.concatenate([self.time_line, self.time_curve], -1)
+        yield Part("each state", self.each_state, _UNLIKELY if self.is_ordered else _LIKELY)
+        yield from _product("each action's slope in the state", self.state_line, self.each_action)
+        yield from _product("each action's curve in the state", self.state_curve, self.each_action)
+        yield from _product(PAIRS, self.each_state, self.each_action)
+        yield from _product("each action's trend", self.time_line, self.each_action)
+        yield from _product("each action's course in time", self.time_curve, self.each_action)
+        yield from _product("the states' course in time", clock, self.few)
+        if "move" in self.setting.variables:
+            yield from _product("moving's course in time", clock, self._moving)
+        for cause, signals in (("the whole crowd's effect", self.summaries), ("the effect of its actions", self.taken)):
+            for name, values in (("states", self.few), ("actions", self.each_action)):
+                for part in _product(f"{cause} on {name}", values, np.ones(len(signals))):
+                    yield replace(part, reads=np.tile(signals, values.shape[-1]))
 
     @property
-    def _types(self) -> int:
-        return len(self.setting.types)
-
-    def _shares(self, weights: Float[np.ndarray, "S J"]) -> Float[np.ndarray, "C YJ"]:
-        placed = [self._placed(weights, kind * self.states) for kind in range(self._types)]
-        return self._centred(np.concatenate(placed, -1))
-
-    def _centred(self, weights: Float[np.ndarray, "*N C J"]) -> Float[np.ndarray, "*N C J"]:
-        """Less their value at the usual crowd. Shares sum to one, so equal weights on them make a constant."""
-        return weights - (self.usual @ weights)[..., None, :] * self._placed(np.ones((self.states, 1)), 0)
-
-    def _placed(self, weights: Float[np.ndarray, "N J"], start: int) -> Float[np.ndarray, "C J"]:
-        """Weights on the crowd's figures from `start` on, and none on the others."""
-        return np.pad(weights, ((start, len(self.usual) - start - len(weights)), (0, 0)))
+    def _moving(self) -> Float[np.ndarray, "1 S A 1"]:
+        return self.setting.variables["move"].codes[0, 0, ..., None].astype(float)
 
 
-def _product(
-    name: str, left: np.ndarray, right: np.ndarray, chance: float, kind: Literal["table", "state", "action"] = "table"
-) -> Iterator[Part]:
+def _joined(blocks: Sequence[Block]) -> Block:
+    return Block(*(None if same[0] is None else np.concatenate(same, -1) for same in zip(*blocks, strict=True)))  # ty: ignore[invalid-argument-type]
+
+
+def _placed(weights: Float[np.ndarray, "N J"], start: int, figures: int) -> Float[np.ndarray, "C J"]:
+    """Weights on the crowd's figures from `start` on, and none on the others."""
+    return np.pad(weights, ((start, figures - start - len(weights)), (0, 0)))
+
+
+def _product(name: str, left: np.ndarray, right: np.ndarray) -> Iterator[Part]:
     if 0 < left.shape[-1] * right.shape[-1] <= _WIDEST:
         values = left[..., :, None] * right[..., None, :]
-        yield Part(name, values.reshape(*values.shape[:-2], -1), chance, kind)
+        yield Part(name, values.reshape(*values.shape[:-2], -1), _UNLIKELY)
 
 
 def _contrasts(levels: int) -> Float[np.ndarray, "N N-1"]:

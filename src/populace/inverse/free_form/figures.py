@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from populace.inverse.crowd import View
-from populace.inverse.setting import Setting
+from populace.inverse.equilibrium import Crowds, System
+from populace.inverse.setting import TIME, Setting
 
 Counts = Float[np.ndarray, "M T G S A"]
 
@@ -38,6 +39,11 @@ def frequencies(counts: Counts) -> Counts:
     """The choices as seen. Where nobody chose, those of the same state in all periods stand in."""
     filled = np.where(counts.any(-1, keepdims=True), counts, counts.sum((0, 1)) + 1e-9)
     return filled / filled.sum(-1, keepdims=True)
+
+
+def observed_crowds(system: System, counts: Counts) -> Crowds:
+    """The panel's crowds over the system's periods. The last that was seen goes on."""
+    return system.observed_crowds(frequencies(counts).take(system.design.window.periods, TIME, mode="clip"))
 
 
 def observed_figures(setting: Setting, counts: Counts, names: Sequence[str]) -> Float[np.ndarray, "M T C"]:

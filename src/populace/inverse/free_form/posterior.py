@@ -46,7 +46,8 @@ class Posterior:
                 if not self.priors[part].chance:
                     continue
                 trial = scales.copy()
-                trial[part] = SCALES[np.argmax(self._log_odds(scales, part) + luck)]
+                odds = self._log_odds(scales, part)
+                trial[part] = SCALES[np.argmax(odds + luck[: len(odds)])]
                 if trial[part] != scales[part] and self._excess(trial) <= self._excess(scales):
                     scales = trial
             kept.append(scales.copy())
@@ -78,7 +79,10 @@ class Posterior:
         return self.given(scales)[self._capped].max(initial=0) if scales[self._part_of][self._capped].any() else 0.0
 
     def _log_odds(self, scales: Scales, part: int) -> Float[np.ndarray, "levels"]:
-        """Of each of one part's possible scales, given those of the others."""
+        """Of each of one part's possible scales, given those of the others.
+
+        A part that leans never has the largest, which would swamp the mean wherever the choices are silent on it.
+        """
         columns, chance, lean, _ = self.priors[part]
         active, size, root, pull = self._standardised(np.where(np.arange(len(scales)) == part, 0, scales))
         rows = self.information[columns]
@@ -90,7 +94,8 @@ class Posterior:
         precision = 1 + SCALES[:, None] ** 2 * np.maximum(strengths, 0)
         pulled = SCALES[:, None] * own + lean @ directions
         evidence = 0.5 * (pulled**2 / precision - np.log(precision)).sum(1)
-        return evidence + np.log(np.append(1 - chance, chance * _SCALE_CHANCES))
+        odds = evidence + np.log(np.append(1 - chance, chance * _SCALE_CHANCES))
+        return odds[:-1] if lean.any() else odds
 
     @cached_property
     def _part_of(self) -> Int[np.ndarray, "K"]:

@@ -1,13 +1,13 @@
-"""Learned rewards that are tables: the default's, and the stand-in for a cloned policy."""
+"""The default's reward, a weighted sum of features; and the table that stands in for a cloned policy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from populace.core.passes import Time
 from populace.expressions import Expression
@@ -15,52 +15,136 @@ from populace.inverse.design import Design
 from populace.inverse.free_form.figures import as_vector
 from populace.inverse.scope import Window
 from populace.inverse.setting import TIME, Setting
+from populace.stats.choices import Slopes, Vector
 
-NO_COEFFICIENTS = np.zeros(0)
+
+class Block(NamedTuple):
+    """Features of one shape. Each is `values`, times the crowd's signal at `reads` less `centre` if it reads one."""
+
+    values: Float[np.ndarray, "#T #S #A J"]
+    columns: Int[np.ndarray, "G J"]
+    reads: Int[np.ndarray, "#S #A J"] | None = None
+    centre: Float[np.ndarray, "#S #A J"] | None = None
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class CrowdEffect:
-    """What each figure about the crowd adds to the reward of each state and of each action."""
+    """The part of the reward that reads the crowd. Its signals are the named figures, and then `gauges` of them."""
 
-    by_state: Float[np.ndarray, "G S C"]
-    by_action: Float[np.ndarray, "G A C"]
+    blocks: Sequence[Block]
+    gauges: Float[np.ndarray, "C Q"]
+    coefficients: Vector
     figures: tuple[str, ...] = field(metadata={"static": True})
 
     def __call__(self, _: Time, figures: Mapping[str, Array]) -> Float[Array, "G S A"]:
-        crowd = as_vector(jnp, figures, self.figures)
-        return (self.by_state @ crowd)[:, :, None] + (self.by_action @ crowd)[:, None, :]
+        pairs = zip(self.features(jnp, figures), self.blocks, strict=True)
+        parts = [(values * self.coefficients[block.columns][:, None, None]).sum(-1) for values, block in pairs]
+        return sum(parts, start=jnp.zeros((1, 1, 1)))
+
+    def features(self, numerics: Any, figures: Mapping[str, Any]) -> list[Any]:
+        """[..., #S, #A, J] for each block."""
+        crowd = as_vector(numerics, figures, self.figures)
+        signals = numerics.concatenate([crowd, crowd @ self.gauges], -1)
+        return [block.values[0] * (signals[..., block.reads] - block.centre) for block in self.blocks]
 
 
 @dataclass(frozen=True, eq=False)
-class TableReward:
-    """A table, whose last period goes on for ever, plus the effect of the crowd."""
+class AveragedReward:
+    """The last period of its features goes on for ever.
 
-    kind: ClassVar[str] = "table"
-    coefficients: ClassVar[np.ndarray] = NO_COEFFICIENTS
+    Attributes:
+        deviations: Draws from the posterior, less its mean. They are the terms of its design, so that a what-if finds
+            its intervals as it does for a formula: with `coefficients` of zero and a covariance of I / N.
+    """
 
-    table: Float[np.ndarray, "#M #T #G #S #A"]
-    crowd: CrowdEffect | None = None
+    kind: ClassVar[str] = "averaged"
+
+    offset: Float[np.ndarray, "1 1 #G #S #A"]
+    blocks: Sequence[Block]
+    crowd: CrowdEffect
+    deviations: Float[np.ndarray, "K N"]
+
+    @property
+    def coefficients(self) -> Vector:
+        return np.zeros(self.deviations.shape[1])
 
     def design(self, setting: Setting, window: Window, bonus: Expression | None = None) -> Design:
-        figures = self.crowd.figures if self.crowd else ()
-        design = Design.of(setting, window, [], bonus=bonus, extra=self.crowd, figures=figures)
-        return replace(design, offset=design.offset + self.table.take(window.periods, TIME, mode="clip"))
+        plain = Design.of(setting, window, [], bonus=bonus, extra=self.crowd, figures=self.crowd.figures)
+        weights = self.crowd.coefficients[:, None]
+        tables = [_weighted(_during(window, block), block, weights)[..., 0] for block in self.blocks]
+        offset = sum(sorted([*tables, self.offset, plain.offset], key=np.size))
+        return _UncertainDesign(**vars(plain) | {"offset": offset}, reward=self)
+
+    def slopes(self, design: Design, crowds: Float[np.ndarray, "M T C"]) -> list[Slopes]:
+        """Of the reward, in each of its features' coefficients."""
+        found = []
+        for values, block in self.features(design, crowds):
+            own = np.eye(len(block.columns))[:, None, None, :, None]
+            values = values[:, :, None, :, :, None, :] * own
+            found.append(Slopes(values.reshape(*values.shape[:5], -1), block.columns.ravel()))
+        return found
+
+    def features(self, design: Design, crowds: Float[np.ndarray, "M T C"]) -> list[tuple[np.ndarray, Block]]:
+        """[#M, #T, #S, #A, J] for each block."""
+        values = [_during(design.window, block) for block in self.blocks]
+        values += self.crowd.features(np, design.view.unpack(crowds))
+        return list(zip(values, [*self.blocks, *self.crowd.blocks], strict=True))
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        if self.crowd is None:
-            return {"figures": []}, {"table": self.table}
-        effects = {"by_state": self.crowd.by_state, "by_action": self.crowd.by_action}
-        return {"figures": self.crowd.figures}, {"table": self.table, **effects}
+        blocks, crowd = [*self.blocks, *self.crowd.blocks], self.crowd
+        arrays = {f"{name}{at}": array for at, block in enumerate(blocks) for name, array in block._asdict().items()}
+        arrays |= {"offset": self.offset, "deviations": self.deviations}
+        arrays |= {"gauges": crowd.gauges, "coefficients": crowd.coefficients}
+        return {"figures": crowd.figures, "blocks": len(blocks)}, arrays
 
     @classmethod
     def unpack(cls, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        figures = tuple(map(str, fields["figures"]))
-        return cls(arrays["table"], CrowdEffect(arrays["by_state"], arrays["by_action"], figures) if figures else None)
+        blocks = [
+            Block(arrays[f"values{at}"], arrays[f"columns{at}"], arrays.get(f"reads{at}"), arrays.get(f"centre{at}"))
+            for at in range(fields["blocks"])
+        ]
+        reading = [block for block in blocks if block.reads is not None]
+        crowd = CrowdEffect(reading, arrays["gauges"], arrays["coefficients"], tuple(map(str, fields["figures"])))
+        return cls(arrays["offset"], [block for block in blocks if block.reads is None], crowd, arrays["deviations"])
 
 
-class ClonedPolicy(TableReward):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _UncertainDesign(Design):
+    reward: AveragedReward
+
+    def features(self, crowds: Float[np.ndarray, "M T C"]) -> list[Slopes]:
+        deviations = self.reward.deviations
+        parts = [_weighted(values, block, deviations) for values, block in self.reward.features(self, crowds)]
+        return [Slopes(np.asarray(sum(sorted(parts, key=np.size))), np.arange(deviations.shape[1]))]
+
+
+def _during(window: Window, block: Block) -> Float[np.ndarray, "1 #T #S #A J"]:
+    return (block.values if len(block.values) == 1 else block.values.take(window.periods, 0, mode="clip"))[None]
+
+
+def _weighted(values: np.ndarray, block: Block, weights: Float[np.ndarray, "K N"]) -> np.ndarray:
+    """[#M, #T, G, #S, #A, N]."""
+    return np.moveaxis(np.tensordot(values, weights[block.columns], (-1, 1)), -2, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class ClonedPolicy:
     """Not a reward. Its table is the log of the copied policy, to which the soft response is that policy again."""
 
     kind: ClassVar[str] = "cloned"
+    coefficients: ClassVar[np.ndarray] = np.zeros(0)
+
+    log_policy: Float[np.ndarray, "M T G S A"]
+
+    def design(self, setting: Setting, window: Window, bonus: Expression | None = None) -> Design:
+        design = Design.of(setting, window, [])
+        table = design.offset + self.log_policy.take(window.periods, TIME, mode="clip")
+        return replace(design, offset=table - np.logaddexp.reduce(table, -1, keepdims=True))
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {}, {"log_policy": self.log_policy}
+
+    @classmethod
+    def unpack(cls, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(arrays["log_policy"])
