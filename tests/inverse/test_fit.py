@@ -138,3 +138,13 @@ def test_transitions_are_estimated_without_a_game_and_thin_cells_reported():
     np.testing.assert_allclose(estimates(populace.fit(populace.read_panel(table), formula)), [-3, -0.4], rtol=0.04)
     few = populace.fit(populace.read_panel(table.filter(pl.col("agent") < 3)), formula, checks=False)
     assert any("thin" in note for note in few.notes)
+
+
+def test_a_constant_is_named_as_unlearnable_even_at_a_discount_near_one():
+    game = populace.load_game("bus-engine")
+    panel = populace.read_panel(populace.simulate(game, 200, periods=200))
+    plain, padded = (
+        populace.fit(panel, f"{more}action + state*(1 - action)", game, checks=False) for more in ("", "1 + ")
+    )
+    assert not padded.coefficients[0].identified
+    assert padded.coefficient("action").estimate == pytest.approx(plain.coefficient("action").estimate, rel=1e-4)

@@ -1,13 +1,16 @@
 """The `populace` command: its subcommands, and how failures become exit codes."""
 
+import gc
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 from cyclopts import App, CycloptsError, Parameter
+from cyclopts.validators import Number
 
 from populace import __version__
 from populace.errors import InputError, NotConverged
-from populace.runtime.process import cache_compiled_code
+from populace.runtime.process import cache_compiled_code, limit_threads
 
 app = App(
     name="populace",
@@ -34,10 +37,22 @@ for _order, (_name, (_target, _help)) in enumerate(_COMMANDS.items()):
     app.command(f"populace.cli.{_target}", name=_name, help=_help, sort_key=_order)
 
 
+@app.meta.default
+def _with_threads(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    threads: Annotated[int | None, Parameter(help="Use at most this many threads.", validator=Number(gte=1))] = None,
+) -> None:
+    if threads is not None:
+        limit_threads(threads)
+    app(tokens, exit_on_error=False, print_error=False)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     try:
-        app(list(arguments), exit_on_error=False, print_error=False)
+        app.meta(list(arguments), exit_on_error=False, print_error=False)
+    except BrokenPipeError:
+        return 141  # The reader, such as `head`, has seen enough.
     except (InputError, CycloptsError, OSError) as error:
         return _fail(str(error), 2)
     except NotConverged as error:
@@ -49,7 +64,11 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     cache_compiled_code()
-    sys.exit(run(sys.argv[1:]))
+    # Importing JAX and leaving Python would each spend a good part of a second in searches for garbage.
+    gc.set_threshold(50_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _fail(message: str, code: int) -> int:

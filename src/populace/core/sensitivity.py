@@ -142,7 +142,9 @@ def _effect(point: Point, time: Time, change: Logits) -> Effect:
 
 
 def _local(point: Point, time: Time) -> tuple[Array, Transition]:
-    return jnp.exp(point.sweep.log_policy[time]), point.arena.transition(time, point.crowds[time])
+    policy = jnp.exp(point.sweep.log_policy[time])
+    # Near a discount of 1 values are large, and would magnify the rounding in a policy's sum.
+    return policy / policy.sum(-1, keepdims=True), point.arena.transition(time, point.crowds[time])
 
 
 def _moving(point: Point, time: Time) -> Array:

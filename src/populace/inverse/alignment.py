@@ -1,6 +1,7 @@
 """Line a panel up with a game: its labels, its clock and what it forbids."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,6 +21,8 @@ _LABELLED = {
 }  # fmt: skip
 _TABLES = ("choices", "present", "joining", "leaving", "transitions", "lagged")
 
+_SPARSE_FROM = 20  # States for each successor, from which gathering beats a matrix product.
+
 
 def fixed_transition(game: Game) -> FixedTransition | None:
     """The game's transition as plain arrays, if it is the same for every crowd and time and can be saved."""
@@ -28,7 +31,24 @@ def fixed_transition(game: Game) -> FixedTransition | None:
     arena = game.arena()
     crowd = np.zeros(arena.choice_shape if arena.sees_choices else arena.initial.shape)
     operator = _transition(arena, crowd)
-    return jax.tree.map(np.asarray, operator) if type(operator) in (Dense, Sparse, Moves) else None
+    if type(operator) not in (Dense, Sparse, Moves):
+        return None
+    operator = jax.tree.map(np.asarray, operator)
+    if isinstance(operator, Sparse):
+        return Sparse(operator.successors, operator.probabilities)
+    return _thinned(operator) if isinstance(operator, Dense) else operator
+
+
+def _thinned(dense: Dense) -> FixedTransition:
+    """A large table that is mostly zeros, as lists of successors."""
+    chances = np.asarray(dense.probabilities)
+    possible = chances.any(tuple(range(chances.ndim - 3)))
+    width = int(possible.sum(-1).max())
+    if len(possible) < _SPARSE_FROM * width:
+        return dense
+    successors = np.argsort(~possible, axis=-1, kind="stable")[..., :width]
+    listed: Any = np.take_along_axis(chances, np.broadcast_to(successors, (*chances.shape[:-1], width)), -1)
+    return Sparse(successors.astype(np.int32), listed)  # ty: ignore[invalid-argument-type]
 
 
 @jax.jit
@@ -73,11 +93,9 @@ def align(panel: Panel, game: Game, transition: FixedTransition | None) -> tuple
             codes[role], spelling[role] = _codes(panel, role, given, wanted[role])
 
     def recode(table: pl.DataFrame) -> pl.DataFrame:
-        table = table.with_columns(
-            pl.lit(pl.Series(codes[role], dtype=pl.Int64)).gather(pl.col(name)).alias(name)
-            for name, role in _LABELLED.items()
-            if name in table.columns
-        )
+        for name, role in _LABELLED.items():
+            if name in table.columns and codes[role] != list(range(len(codes[role]))):
+                table = table.with_columns(pl.Series(name, codes[role], pl.Int64).gather(table[name]))
         return _moves_as_actions(table, panel, game, transition) if panel.moves and "action" in table.columns else table
 
     tables = {name: None if getattr(panel, name) is None else recode(getattr(panel, name)) for name in _TABLES}

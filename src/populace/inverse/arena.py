@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from populace.core.compiling import quick_jit
 from populace.core.passes import Time, Turnover
 from populace.core.sensitivity import Effect, Point, Tangent, direct_effect, propagate
 from populace.core.stationary import present_value
@@ -25,7 +26,7 @@ class Market(NamedTuple):
     """What differs between markets. Outside the batched programs each array has a leading axis of them."""
 
     initial: Float[Array, "G S"]
-    fixed_reward: Float[Array, "T G S A"]
+    fixed_reward: Float[Array, "#T G S A"]
     inputs: tuple[Float[Array, "#T #G #S #A"], ...]
     turnover: Turnover | None
 
@@ -49,7 +50,7 @@ class PanelArena:
         return self.market.initial
 
     def reward(self, time: Time, crowd: Float[Array, "C"]) -> Float[Array, "G S A"]:
-        return sum(self.crowd_rewards(time, crowd), start=self.market.fixed_reward[time])
+        return sum(self.crowd_rewards(time, crowd), start=_in_period(self.market.fixed_reward, time))
 
     def crowd_rewards(self, time: Time, crowd: Float[Array, "C"]) -> list[Array]:
         figures, inputs = self.view.unpack(crowd), self._inputs(time)
@@ -79,7 +80,11 @@ class PanelArena:
         return self.view.measure(jnp, mass, policy, self._inputs(time))
 
     def _inputs(self, time: Time) -> list[Array]:
-        return [values[time if len(values) > 1 else 0] for values in self.market.inputs]
+        return [_in_period(values, time) for values in self.market.inputs]
+
+
+def _in_period(values: Array, time: Time) -> Array:
+    return values[time if len(values) > 1 else 0]
 
 
 def _each_market(function: Any, arena: PanelArena, *arguments: Any, shared: Any = 0) -> Any:
@@ -89,7 +94,7 @@ def _each_market(function: Any, arena: PanelArena, *arguments: Any, shared: Any 
     return jax.vmap(one, in_axes=shared)(arena.market, *arguments)
 
 
-@partial(jax.jit, static_argnames="outlook")
+@partial(quick_jit, static_argnames="outlook")
 def sweep_markets(arena: PanelArena, crowds: Float[Array, "M T C"], guess: Array, outlook: Outlook) -> Sweep:
     def one(arena: PanelArena, crowds: Array, guess: Array) -> Sweep:
         return sweep(arena, crowds, arena.market.turnover, outlook, guess)
@@ -97,9 +102,15 @@ def sweep_markets(arena: PanelArena, crowds: Float[Array, "M T C"], guess: Array
     return _each_market(one, arena, crowds, guess)
 
 
-@partial(jax.jit, static_argnames="with_discount")
+@partial(quick_jit, static_argnames=("with_discount", "follow_flow"))
 def direct_effects(
-    arena: PanelArena, crowds: Array, swept: Sweep, blocks: Sequence[Array], order: Array, with_discount: bool
+    arena: PanelArena,
+    crowds: Array,
+    swept: Sweep,
+    blocks: Sequence[Array],
+    order: Array,
+    with_discount: bool,
+    follow_flow: bool,
 ) -> tuple[Effect, Array | None]:
     """The direct effects of the features in `blocks`, on a last axis arranged by `order`.
 
@@ -113,21 +124,21 @@ def direct_effects(
             future = expected(jnp.arange(len(crowds)))[..., None]
         effect_of = jax.vmap(partial(direct_effect, Point(arena, crowds, arena.market.turnover, swept)), -1, -1)
         effects = [effect_of(block) for block in [*blocks, *([] if future is None else [future])]]
-        return jax.tree.map(lambda *parts: jnp.concatenate(parts, -1)[..., order], *effects), future
+        joined = jax.tree.map(lambda *parts: jnp.concatenate(parts, -1)[..., order], *effects)
+        return (joined if follow_flow else joined._replace(arrivals=jnp.zeros_like(joined.arrivals))), future
 
     axes = [0 if len(block) > 1 else None for block in blocks]
     blocks = [block if len(block) > 1 else block[0] for block in blocks]
     return _each_market(one, arena, crowds, swept, blocks, shared=(0, 0, 0, axes))
 
 
-@partial(jax.jit, static_argnames=("outlook", "follow_flow", "logit_periods"))
+@partial(quick_jit, static_argnames=("outlook", "follow_flow", "logit_periods"))
 def tangents(
     arena: PanelArena,
     crowds: Array,
     swept: Sweep,
     direct: Effect,
     crowd_change: Float[Array, "M T C K"] | None,
-    *,
     outlook: Outlook,
     follow_flow: bool,
     logit_periods: int,
@@ -146,7 +157,7 @@ class Settled(NamedTuple):
     is_steady: Array
 
 
-@jax.jit
+@quick_jit
 def settle_markets(arena: PanelArena, crowds: Float[Array, "M 1 C"], swept: Sweep) -> Settled:
     """Where the crowd ends up if a one-period sweep's policy, entry and exit hold for ever."""
 

@@ -1,7 +1,9 @@
 """A fit tries to break itself: it is run again under other assumptions, and each term must survive them all."""
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from populace.inverse.search import refit
 from populace.inverse.setting import ACTION, STATE, TIME
 from populace.inverse.terms import Term, expand
 from populace.runtime.display import format_cell
+from populace.runtime.parallel import thread_map
+from populace.runtime.precision import in_float64
+from populace.runtime.progress import track
 from populace.stats.clusters import Z95
 from populace.stats.coefficients import Coefficient
 
@@ -25,6 +30,7 @@ _LARGE_CHANGE = 0.5
 _PATIENCE = 2
 _MOST_TRENDS = 200
 _CROWD_NOISE = 3.0
+_WORTH_THREADS = range(10**4, 10**7)  # Cells. Smaller fits mostly run Python, and larger ones need the memory.
 
 
 @dataclass(frozen=True)
@@ -89,12 +95,14 @@ def without_last_period(fit: Estimate, tolerance: float) -> Check:
     return _rerun(name, replace(problem.with_choices(choices), last_period=last), fit, tolerance)
 
 
-def remaining_checks(fit: Estimate, tolerance: float) -> Iterator[Check]:
-    yield _trends(fit, tolerance)
-    if not fit.problem.learn_discount:
-        for discount in _other_discounts(fit.discount):
-            yield _rerun(f"at a discount of {discount:.6g}", replace(fit.problem, discount=discount), fit, tolerance)
-    yield _memory(fit, tolerance)
+def remaining_checks(fit: Estimate, tolerance: float) -> list[Check]:
+    jobs: list[Callable[[], Check]] = [partial(_trends, fit, tolerance)]
+    for discount in () if fit.problem.learn_discount else _other_discounts(fit.discount):
+        problem = replace(fit.problem, discount=discount)
+        jobs.append(partial(_rerun, f"at a discount of {discount:.6g}", problem, fit, tolerance))
+    jobs.append(partial(_memory, fit, tolerance))
+    spread = thread_map if fit.solved.log_policy.size in _WORTH_THREADS else map
+    return list(track(spread(in_float64(operator.call), jobs), "Checks", total=len(jobs)))
 
 
 def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[Check]) -> list[Coefficient]:
@@ -141,10 +149,9 @@ def _objection(check: Check, index: int, item: Coefficient, term: Term, changes_
     noise = None if check.std_error is None else float(check.std_error[index])
     if disagrees(item, value, noise):
         return f"it is {format_cell(value)} {check.name}"
-    if tests_trend and noise is not None and abs(value) < Z95 * noise:
-        was_clear = abs(item.estimate) > Z95 * (item.std_error or 0)
-        if term.reads_crowd or (was_clear and abs(value - item.estimate) > _LARGE_CHANGE * abs(item.estimate)):
-            return f"it cannot be told from zero {check.name}"
+    is_lost = tests_trend and noise is not None and abs(value) < Z95 * noise
+    if is_lost and (term.reads_crowd or abs(value - item.estimate) > _LARGE_CHANGE * abs(item.estimate)):
+        return f"it cannot be told from zero {check.name}"
     return None
 
 
@@ -185,7 +192,8 @@ def _trends(fit: Estimate, tolerance: float) -> Check:
     first, last = (0, len(labels) - 1) if isinstance(labels[0], str) else (labels[0], labels[-1])
     trend = parse(f"C(state) * (time - {(float(first) + float(last)) / 2!r}) / {float(last) - float(first)!r}")
     problem = replace(fit.problem, terms=[*fit.problem.terms, *expand([trend], setting)])
-    return replace(_rerun(name, problem, fit, tolerance, own_errors=True), is_trend=True)
+    # Trends widen the errors severalfold, and this fit is judged by its own.
+    return replace(_rerun(name, problem, fit, 4 * tolerance, own_errors=True), is_trend=True)
 
 
 def _memory(fit: Estimate, tolerance: float) -> Check:

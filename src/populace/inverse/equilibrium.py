@@ -1,5 +1,6 @@
 """The soft equilibrium of a design at given coefficients, and how it moves with them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -77,7 +78,7 @@ class System:
                 "This model was fitted with a game of your own, whose code is not saved. Give it again: "
                 "load_model(path, game=...) in Python, or --game file.py:name."
             )
-        dynamics = setting.transition if setting.game is None or setting.transition else setting.game.arena()
+        dynamics = setting.operator if setting.game is None or setting.transition else setting.game.arena()
         self._shared: Any = (dynamics, periods + setting.first_step, design.view)
         self._guess = np.zeros(self.shape[:-1])
 
@@ -91,12 +92,15 @@ class System:
             return self.design.view.measure(np, mass, policy, self.design.inputs)
 
     def arena(self, coefficients: Vector, discount: float) -> PanelArena:
-        reward = np.broadcast_to(self.design.fixed_reward(coefficients), self.shape)
+        reward, is_large = self.design.fixed_reward(coefficients), math.prod(self.shape) > _SMALL
+        # One shape for all small rewards saves compilations; a large one is not copied into every period.
+        periods = reward.shape[TIME] if is_large else self.shape[TIME]
+        reward = np.broadcast_to(reward, (self.shape[0], periods, *self.shape[2:]))
         market = Market(self._initial, reward, self._inputs, self._turnover)  # ty: ignore[invalid-argument-type]
         own: Any = (market, np.float64(discount), self.design.template_weights(coefficients))
         arena = PanelArena(*own, *self._shared, self.design.extra, self.design.templates)
         # Compiled calls copy small arrays faster than a transfer can be asked for.
-        return jax.device_put(arena) if reward.size > _SMALL else arena
+        return jax.device_put(arena) if is_large else arena
 
     def respond(self, coefficients: Vector, discount: float, crowds: Crowds) -> Solved:
         """What agents do if they expect `crowds`."""
@@ -145,14 +149,15 @@ class System:
         columns = np.concatenate([block.columns for block in features])
         order = np.argsort(np.append(columns, [len(columns)] if with_discount else []))
         here = (solved.arena, solved.crowds, solved.sweep)
-        direct, future = direct_effects(*here, [block.values for block in features], order, with_discount)
+        has_crowd = self.design.view.size > 0
+        follow_flow = follow_flow or has_crowd
+        direct, future = direct_effects(*here, [block.values for block in features], order, with_discount, follow_flow)
         if future is not None:
             features.append(Slopes(np.asarray(future), np.array([len(columns)])))
 
-        has_crowd = self.design.view.size > 0
-        options = {"outlook": self.outlook, "follow_flow": follow_flow or has_crowd, "logit_periods": logit_periods}
+        options = (self.outlook, follow_flow, logit_periods)
         change, converged = np.zeros((*solved.crowds.shape, len(order))) if has_crowd else None, True
-        tangent = tangents(*here, direct, change, **options)
+        tangent = tangents(*here, direct, change, *options)
         amplification = 1.0
         if solved.is_equilibrium:
             unit = self.unit(solved.crowds)[:, None]
@@ -163,7 +168,7 @@ class System:
 
             def step(change: np.ndarray) -> np.ndarray:
                 nonlocal tangent
-                tangent = tangents(*here, direct, change * unit, **options)
+                tangent = tangents(*here, direct, change * unit, *options)
                 return np.asarray(tangent.crowds)[:, self._clock] / unit
 
             first = np.asarray(tangent.crowds)[:, self._clock] if start is None else start

@@ -28,6 +28,7 @@ from populace.tables.panel import Panel
 KINDS = ("default", "textbook", "outer-product", "clustered", "bootstrap")
 
 _MOST_CLUSTERS = 256  # Merging clusters keeps the errors valid and their cost bounded.
+_MANY_STATES = 10
 _SITUATION = ("market", "time", "group", "state")
 _ROLES = {
     "agent": "block", "time": "time", "state": "place", "action": "action", "next": "action", "market": "market",
@@ -69,8 +70,10 @@ def default_errors(fit: Estimate) -> tuple[Uncertainty, str]:
     ways = {"agent": ("block",), "period and state": ("market", "time", "place")}
     ways |= {"pair of states": ("pair",), "destination": ("action",)} if setting.moves else {}
     ways |= {"state": ("place",), "period": ("time",), "market": ("market",)}
+    if fit.problem.evidence.agents and len(setting.places) < _MANY_STATES:
+        # A few states are no sample of states, and the agents give a sound error of their own.
+        ways = {name: keys for name, keys in ways.items() if name not in ("state", "destination")}
     sandwiches = {name: found for name, keys in ways.items() if (found := table.sandwich(keys)) is not None}
-    # Agents give a sound error of their own, which two or three states' worth of evidence should not overrule.
     uncertainty = widest(textbook, sandwiches, ways.keys() - {"agent"}, 3.5 if "agent" in sandwiches else 1.5)
     if set(uncertainty.sources) - {"agent"}:
         return uncertainty, f"clustered, the widest of {listing(uncertainty.sources)}, since the data show shocks"
@@ -186,7 +189,8 @@ def _numbered(columns: Sequence[pl.Series | np.ndarray]) -> np.ndarray:
     combined = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         if isinstance(column, pl.Series):
-            column = (column if column.name in _ROLES.values() else column.rank("dense").fill_null(0)).to_numpy()
+            is_code = column.name in (*_SITUATION, *_ROLES.values())
+            column = (column if is_code else column.rank("dense").fill_null(0)).to_numpy()
         combined = combined * (int(column.max()) + 1) + column.astype(np.int64)
     if combined.max() < 8 * len(combined):
         return (np.cumsum(np.bincount(combined) > 0) - 1)[combined]

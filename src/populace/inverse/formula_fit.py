@@ -16,7 +16,6 @@ from populace.inverse.rewards import FormulaReward
 from populace.inverse.search import first_fit, refit
 from populace.inverse.setting import Setting
 from populace.runtime.display import format_cell
-from populace.runtime.progress import track
 from populace.stats.clusters import Z95, Uncertainty
 from populace.stats.coefficients import Coefficient, coefficients
 
@@ -42,7 +41,7 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
         else None
     )
     if shorter is not None and run_checks:
-        made += [shorter, *track(checks.remaining_checks(fit, tolerance), "Checks", total=4)]
+        made += [shorter, *checks.remaining_checks(fit, tolerance)]
         found = checks.judge(fit, found, made)
     elif not converged:
         found = [replace(item, std_error=None, robust=False, note="the fit did not converge") for item in found]

@@ -61,12 +61,15 @@ class Scenario:
         """
         if self.setting.outlook != "lasts":
             return self
-        shorter = replace(self, window=replace(self.window, periods=self.window.periods[: steps + 1]))
-        for scenario in (self, shorter):
+        for scenario in (self, self._shortened(steps)):
             system = scenario.system
             if system.feedback(self.reward.coefficients, self.setting.discount, system.observed_crowds()) < _STEADY:
                 return scenario
-        return replace(shorter, setting=replace(self.setting, expectations="today"))
+        return self.short_sighted(steps)
+
+    def short_sighted(self, steps: int) -> "Scenario":
+        """With agents who expect each period's world to last."""
+        return replace(self._shortened(steps), setting=replace(self.setting, expectations="today"))
 
     def changed(self, setting: Setting, initial: np.ndarray, bonus: Expression | None) -> "Scenario":
         """The same agents in another setting."""
@@ -141,6 +144,9 @@ class Scenario:
         if not (found.converged and np.asarray(settled.is_steady).all()):
             return None
         return self.setting.shares(np.asarray(settled.mass)[:, None], self.weights)[0]
+
+    def _shortened(self, steps: int) -> "Scenario":
+        return replace(self, window=replace(self.window, periods=self.window.periods[: steps + 1]))
 
     def _solve(self, start: Crowds, **effort: int) -> Solved:
         return self.system.solve(self.reward.coefficients, self.setting.discount, start, **effort)

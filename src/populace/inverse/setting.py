@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from populace.games.game import Game
 
 FixedTransition = Dense | Sparse | Moves
+
+_LARGE = 200  # States, from which it pays to index the ways into each.
 
 
 class Variable(NamedTuple):
@@ -105,6 +108,12 @@ class Setting:
     def shape(self) -> tuple[int, int, int]:
         """Groups, states and actions."""
         return len(self.type_of), len(self.place_of), len(self.actions)
+
+    @cached_property
+    def operator(self) -> FixedTransition | None:
+        """The transition in its fastest form."""
+        is_large = isinstance(self.transition, Sparse) and len(self.place_of) >= _LARGE
+        return self.transition.with_arrivals() if is_large else self.transition
 
     @property
     def outlook(self) -> Outlook:

@@ -77,7 +77,10 @@ class Choices:
     @cached_property
     def _levelled(self) -> list[Slopes]:
         """A shift common to all options changes nothing, and can be large enough to swamp the rest."""
-        return [Slopes(values - values.mean(-2, keepdims=True), columns) for values, columns in self.slopes]
+        return [
+            Slopes(values - np.einsum("...ak->...k", values)[..., None, :] / values.shape[-2], columns)
+            for values, columns in self.slopes
+        ]
 
     @cached_property
     def _means(self) -> Float[np.ndarray, "*R K"]:

@@ -58,7 +58,7 @@ def coefficients(terms: Sequence[str], maximum: Maximum, uncertainty: Uncertaint
 
 
 def coefficient_table(found: Sequence[Coefficient]) -> Table:
-    """A term that is not robust shows its range where the others show an estimate."""
+    """A term that is not robust shows its range where the others show an estimate, and an interval round it all."""
 
     def span(ends: tuple[float, float] | None) -> str | None:
         return None if ends is None else f"{format_cell(ends[0])} to {format_cell(ends[1])}"
@@ -68,7 +68,9 @@ def coefficient_table(found: Sequence[Coefficient]) -> Table:
         if not item.identified:
             rows.append([item.term, None, None, None, "cannot be learned"])
         elif item.robust is False:
-            rows.append([item.term, span(item.range), None, None, "not robust"])
+            margin = None if item.std_error is None else Z95 * item.std_error
+            ends = None if item.range is None or margin is None else (item.range[0] - margin, item.range[1] + margin)
+            rows.append([item.term, span(item.range), item.std_error, span(ends), "not robust"])
         else:
             verdict = "robust" if item.robust else ""
             rows.append([item.term, format_cell(item.estimate), item.std_error, span(item.interval), verdict])

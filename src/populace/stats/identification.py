@@ -7,7 +7,8 @@ from jaxtyping import Bool, Float
 
 from populace.stats.choices import Curvature, Matrix, Vector
 
-_ZERO_INFORMATION = 1e-12
+_ZERO_INFORMATION = 1e-14
+_ROUNDING = 1e-17
 _ZERO_LOADING = 1e-4
 
 
@@ -28,9 +29,10 @@ class Identification:
 def identify(curvature: Curvature, scales: Vector) -> Identification:
     """Split the space. `scales` holds the typical size of each term, so that units of measure do not matter."""
     per_unit = curvature.magnitude / scales**2
-    # A term with no effect at all has only rounding for a magnitude; the floor keeps that from being scaled up.
+    # A term with no effect at all has only rounding for a magnitude, which must not be scaled up.
+    acts = per_unit > _ROUNDING * per_unit.max(initial=0) + 1e-16
     yardstick = np.sqrt(per_unit + 1e-10 * per_unit.max(initial=0) + 1e-9) * scales
-    sizes, directions = np.linalg.eigh(curvature.information / np.outer(yardstick, yardstick))
+    sizes, directions = np.linalg.eigh(curvature.information * np.outer(acts / yardstick, acts / yardstick))
     seen = sizes > _ZERO_INFORMATION * len(scales)
     return Identification(
         whitener=directions[:, seen] / np.sqrt(sizes[seen]) / yardstick[:, None],
