@@ -90,6 +90,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     rows = []
     for name in options.names:
-        rows += run(name, options.samples, options.first_seed)
-        print(*rows[-1], file=sys.stderr)
+        for row in run(name, options.samples, options.first_seed):
+            rows.append(row)
+            print(*row, file=sys.stderr)
     print(as_text(Table(["study", "term", "truth", "median", "coverage", "width", "no interval", "robust"], rows)))

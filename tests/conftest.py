@@ -24,6 +24,7 @@ def cli(capsys):
     from populace.cli.app import run
 
     def call(*arguments):
+        capsys.readouterr()
         code = run([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
         parsed = json.loads(out) if "--json" in arguments and out else None
