@@ -1,4 +1,4 @@
-"""`jax.jit` for programs made of many small loops, where compiling takes longer than running."""
+"""`jax.jit` with the compiler's options set for programs of many small loops, or for those of a few large ones."""
 
 import functools
 from collections.abc import Callable
@@ -6,26 +6,37 @@ from typing import Any
 
 import jax
 
-_WANTED: dict[str, Any] = {
-    "xla_cpu_use_fusion_emitters": False,  # The older emitters compile in half the time, to code as fast.
-    "xla_cpu_experimental_ynn_fusion_type": "",  # Calls to a library cost more than our short sums do.
-}
+_NO_LIBRARY = ("xla_cpu_experimental_ynn_fusion_type", "")  # Calls to a library cost more than our short sums do.
+_OLD_EMITTERS = ("xla_cpu_use_fusion_emitters", False)  # They compile in half the time, to slower exponentials.
+_WIDE_VECTORS = ("xla_cpu_prefer_vector_width", 512)
+_FEWER_COPIES = ("xla_cpu_copy_insertion_use_region_analysis", True)
 
 
 def quick_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit(function, **options)`, to be called from Python and not from other compiled code."""
-    jitted = functools.cache(lambda: jax.jit(function, compiler_options=_supported(), **options))
+    """`jax.jit(function, **options)` where compiling takes longer than running. Call it from Python only."""
+    return _jit(function, (_NO_LIBRARY, _OLD_EMITTERS), options)
+
+
+def wide_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit(function, **options)` for large arrays. Call it from Python only."""
+    return _jit(function, (_NO_LIBRARY, _WIDE_VECTORS, _FEWER_COPIES), options)
+
+
+def stored(array: jax.Array) -> jax.Array:
+    """`array`, computed once. XLA repeats a sum inside every loop that reads it, but never a quotient."""
+    return array / jax.lax.optimization_barrier(jax.numpy.ones_like(array))
+
+
+def _jit(function: Callable[..., Any], wanted: tuple[tuple[str, Any], ...], options: dict) -> Callable[..., Any]:
+    jitted = functools.cache(lambda: jax.jit(function, compiler_options=dict(filter(_is_known, wanted)), **options))
     return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
 
 
 @functools.cache
-def _supported() -> dict[str, Any]:
+def _is_known(option: tuple[str, Any]) -> bool:
     """XLA's options come and go between releases, and it refuses one that it does not know."""
-    nothing, supported = jax.jit(lambda: ()).lower(), {}
-    for name, value in _WANTED.items():
-        try:
-            nothing.compile({name: value})
-        except jax.errors.JaxRuntimeError:
-            continue
-        supported[name] = value
-    return supported
+    try:
+        jax.jit(lambda: ()).lower().compile(dict([option]))
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

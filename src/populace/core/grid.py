@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from populace.core.compiling import stored
+
 Offsets = tuple[tuple[int, ...], ...]
 
 
@@ -29,7 +31,7 @@ class Grid:
         stride, drift = _reach(self.steps), _reach(self.slips)
         margins = [(0, 0)] * len(groups) + [(width, width) for width in stride + drift]
         padded = jnp.pad(value.reshape(*groups, *self.shape), margins, "wrap" if self.wrap else "edge")
-        blurred = self._blur(padded, 1, self.shape + 2 * stride)
+        blurred = stored(self._blur(padded, 1, self.shape + 2 * stride))
         landed = [_window(blurred, stride + step, self.shape) for step in self.steps]
         return jnp.stack(landed, -1).reshape(*value.shape, len(self.steps))
 
@@ -42,10 +44,10 @@ class Grid:
             jnp.pad(cells[..., action], [(0, 0)] * len(groups) + list(zip(margin + step, margin - step, strict=True)))
             for action, step in enumerate(self.steps)
         )
-        spread = self._blur(jnp.asarray(moved), -1, self.shape + 2 * (stride + drift))
+        spread = stored(self._blur(jnp.asarray(moved), -1, self.shape + 2 * (stride + drift)))
         for axis, (size, width) in enumerate(zip(self.shape, stride + drift, strict=True), len(groups)):
             spread = self._fold(spread, axis, size, int(width))
-        return spread.reshape(mass.shape[:-1])
+        return _window(spread, stride + drift, self.shape).reshape(mass.shape[:-1])
 
     def chain(self, policy: Float[Array, "*G S A"]) -> Float[Array, "*G S S"]:
         arrives = self.expect(jnp.eye(policy.shape[-2], dtype=policy.dtype))
@@ -68,14 +70,17 @@ class Grid:
         return jnp.asarray(sum(self.chances[b] * window for b, window in enumerate(windows)))
 
     def _fold(self, field: Array, axis: int, size: int, width: int) -> Array:
-        """Return what lies outside the grid along `axis` to the cells where it belongs."""
-        inside = jax.lax.slice_in_dim(field, width, width + size, axis=axis)
-        position = jax.lax.broadcasted_iota(int, inside.shape, axis)
+        """Add what lies outside the grid along `axis` to the cells where it belongs. XLA does so in place."""
+        strays: dict[int, list[int]] = {}
         for outside in (*range(-width, 0), *range(size, size + width)):
-            home = outside % size if self.wrap else min(max(outside, 0), size - 1)
-            strays = jax.lax.slice_in_dim(field, width + outside, width + outside + 1, axis=axis)
-            inside += jnp.where(position == home, strays, 0)
-        return inside
+            strays.setdefault(outside % size if self.wrap else min(max(outside, 0), size - 1), []).append(outside)
+        totals = [
+            stored(jnp.asarray(sum(jax.lax.index_in_dim(field, width + line, axis) for line in (home, *lines))))
+            for home, lines in strays.items()
+        ]
+        for home, total in zip(strays, totals, strict=True):
+            field = jax.lax.dynamic_update_slice_in_dim(field, total, width + home, axis)
+        return field
 
 
 def _reach(offsets: Offsets) -> np.ndarray:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from populace.core.compiling import stored
 from populace.core.grid import Grid
 
 
@@ -57,12 +58,11 @@ class Sparse:
         return replace(self, arrivals=(origins, weights))
 
     def expect(self, value: Float[Array, "*G S"]) -> Float[Array, "*G S A"]:
-        return (self.probabilities * value[..., self.successors]).sum(-1)
+        return _gathered(value, self.successors, self.probabilities)
 
     def push(self, mass: Float[Array, "*G S A"]) -> Float[Array, "*G S"]:
         if self.arrivals is not None:
-            origins, weights = self.arrivals
-            return (weights * mass.reshape(*mass.shape[:-2], -1)[..., origins]).sum(-1)
+            return _gathered(mass.reshape(*mass.shape[:-2], -1), *self.arrivals)
         carried = mass[..., None] * self.probabilities
         return jnp.zeros(carried.shape[:-2], carried.dtype).at[..., self.successors].add(carried)
 
@@ -89,3 +89,16 @@ class Moves:
 
 
 Transition = Dense | Sparse | Moves | Grid
+
+
+def _gathered(values: Array, places: Array, weights: Array) -> Array:
+    """The weighted sum of `values` at `places`, over their last axis."""
+    if len(places) < 200 or places.shape[-1] > 32:
+        return (weights * values[..., places]).sum(-1)
+    # Term by term it takes longer to compile, but is one loop with nothing stored on the way.
+    table = jnp.asarray(values)
+    terms = (
+        weights[..., b] * table.at[..., places[..., b]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        for b in range(places.shape[-1])
+    )
+    return stored(jnp.asarray(sum(terms)))

@@ -20,14 +20,15 @@ _FLOOR = -30.0
 
 
 class _Memory(NamedTuple):
-    logits: Any
+    logits: Any  # Of the policy that was proposed, since logarithms are slow to take.
+    last_logits: Any
     gradient: Any
     velocity: Any
     pace: Any  # The step size, the age of the momentum, and how often the step size had to be cut.
 
 
 def _remember(policy: np.ndarray) -> _Memory:
-    return _Memory(*[blank(policy.shape)] * 3, blank((3,)))
+    return _Memory(*[blank(policy.shape)] * 4, blank((3,)))
 
 
 def _step(turn: Turn, memory: _Memory) -> tuple[Array, _Memory]:
@@ -35,17 +36,17 @@ def _step(turn: Turn, memory: _Memory) -> tuple[Array, _Memory]:
     policy, temperature, (rate, age, cuts) = turn.policy, turn.temperature, memory.pace
     has_momentum, is_first = turn.rate > 0, turn.step == 0
     allowed = ~jnp.isneginf(turn.seen.own_q)
-    logits = jnp.maximum(jnp.log(policy), _FLOOR if temperature is None else -700.0)
+    logits = jax.lax.cond(is_first, lambda: jnp.log(policy), lambda: memory.logits)
+    logits = jnp.maximum(logits, _FLOOR if temperature is None else -700.0)
     gradient = jnp.where(allowed, turn.seen.own_q - (0 if temperature is None else temperature * logits), 0)
 
     def centred(values: Array) -> Array:
         return values - (policy * values).sum(-1, keepdims=True)
 
-    gradient, change, move = map(centred, (gradient, gradient - memory.gradient, logits - memory.logits))
-    weight = (turn.seen.mass[:-1, ..., None] + 0.01 / policy.shape[-2]) * policy
-    changed, moved, push = (
-        (weight * a * b).sum() for a, b in ((change,) * 2, (move,) * 2, (memory.velocity, gradient))
-    )
+    gradient, change, move = map(centred, (gradient, gradient - memory.gradient, logits - memory.last_logits))
+    weight = turn.seen.mass[:-1] + 0.01 / policy.shape[-2]
+    pairs = (change, change), (move, move), (memory.velocity, gradient)
+    changed, moved, push = ((weight * (policy * a * b).sum(-1)).sum() for a, b in pairs)
 
     stable = jnp.where(changed > 0, jnp.where(has_momentum, 0.9, 0.4) * jnp.sqrt(moved / changed), jnp.inf)
     cuts = jnp.where((stable < rate) & ~is_first, cuts + 1, 0.999 * cuts)
@@ -57,8 +58,11 @@ def _step(turn: Turn, memory: _Memory) -> tuple[Array, _Memory]:
     momentum = jnp.where(has_momentum, age / (age + 3), 0)
     velocity = momentum * memory.velocity + rate * gradient
     ahead = logits + momentum * velocity + rate * (gradient + jnp.where(has_momentum | is_first, 0, change))
-    policy = jax.nn.softmax(jnp.where(allowed, ahead, -jnp.inf))
-    return policy, _Memory(logits, gradient, velocity, jnp.stack([rate, age + 1, cuts]))
+    ahead = jnp.where(allowed, ahead, -jnp.inf)
+    ahead -= ahead.max(-1, keepdims=True)
+    total = jnp.exp(ahead).sum(-1, keepdims=True)
+    pace = jnp.stack([rate, age + 1, cuts])
+    return jnp.exp(ahead) * (1 / total), _Memory(ahead - jnp.log(total), logits, gradient, velocity, pace)
 
 
 ACCELERATED = Method("accelerated", _remember, _step, 1.0)

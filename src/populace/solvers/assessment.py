@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from populace.core.passes import Temperature, average, backward, forward, soft_policy, soft_value
+from populace.core.passes import Temperature, average, forward, soft_policy, soft_value
 from populace.core.scoring import entropy, regret
 from populace.core.stationary import present_value, stationary_value
 from populace.games.arena import GameArena
@@ -33,11 +33,11 @@ def assess(arena: GameArena, policy: Array, temperature: Temperature, start: Arr
     if arena.horizon is None:
         mass, best_q, own_q, own_value = _stationary(arena, policy[0], temperature, start)
         weights, drift = (1 / (1 - arena.discount))[None], jnp.abs(mass[1] - mass[0]).sum(-1).max()
+        gaps = (mass[:-1] * regret(policy, best_q, temperature)).sum(-1)
     else:
-        mass, best_q, own_q, own_value = _finite(arena, policy, temperature)
+        mass, best_q, own_q, own_value, gaps = _finite(arena, policy, temperature)
         weights, drift = arena.discount ** jnp.arange(arena.horizon), jnp.zeros(())
     weights = weights.reshape(-1, *(1,) * arena.shares.ndim)
-    gaps = (mass[:-1] * regret(policy, best_q, temperature)).sum(-1)
     objective = earned = (mass[0] * own_value).sum(-1)
     if temperature is not None:
         earned -= temperature * (weights * (mass[:-1] * entropy(policy)).sum(-1)).sum(0)
@@ -53,19 +53,21 @@ def _own_value(policy: Array, q: Array, temperature: Temperature) -> Array:
     return average(policy, q) + (0 if temperature is None else temperature * entropy(policy))
 
 
-def _finite(arena: GameArena, policy: Array, temperature: Temperature) -> tuple[Array, Array, Array, Array]:
+def _finite(arena: GameArena, policy: Array, temperature: Temperature) -> tuple[Array, Array, Array, Array, Array]:
+    """One pass back serves the policy and the best response, so that the game's functions are compiled and run once."""
     mass, crowds = forward(arena, policy)
     ending = arena.terminal(mass[-1])
 
-    def look_back(follows: Array) -> tuple[Array, Array]:
-        def value_of(time: Array, q: Array) -> Array:
-            return jnp.where(follows, _own_value(policy[time], q, temperature), soft_value(q, temperature))
+    def step_back(values: tuple[Array, Array], today: tuple) -> tuple:
+        time, crowd = today
+        reward, moves, chances = arena.reward(time, crowd), arena.transition(time, crowd), policy[time]
+        best_q, own_q = (reward + arena.discount * moves.expect(value) for value in values)
+        gap = (mass[time] * regret(chances, best_q, temperature)).sum(-1)
+        return (soft_value(best_q, temperature), _own_value(chances, own_q, temperature)), (best_q, own_q, gap)
 
-        return backward(arena, crowds, ending, value_of, len(policy))
-
-    # One batched pass serves both kinds of agent, so the game's functions are compiled and run once.
-    q, value = jax.vmap(look_back, out_axes=1)(jnp.array([False, True]))
-    return mass, q[:, 0], q[:, 1], value[0, 1]
+    path = jnp.arange(len(policy)), crowds
+    (_, value), (best_q, own_q, gaps) = jax.lax.scan(step_back, (ending, ending), path, reverse=True)
+    return mass, best_q, own_q, value, gaps
 
 
 def _stationary(

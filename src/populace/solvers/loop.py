@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from populace.core.compiling import quick_jit
+from populace.core.compiling import quick_jit, wide_jit
 from populace.games.arena import GameArena
 from populace.solvers.assessment import Assessment, assess
 
@@ -81,7 +81,7 @@ _SMALL = 30_000  # Entries in a policy, below which compiling takes longer than 
 def sweep(arena: GameArena, method: Method, start: np.ndarray, settings: Settings, mass: Any = None) -> Run:
     """Run `method` from the policy `start`. With `last_step=0` this only judges `start`."""
     state = _first_state(arena, method, start, mass)
-    stride = max(1, min(CHUNK, 100_000_000 // start.size))
+    stride = max(1, min(CHUNK, 1_000_000_000 // start.size))
     advance, histories, done = _advance_small if start.size < _SMALL else _advance_large, [], 0
     while True:
         limits = np.array([*settings[:3], min(settings.last_step, done + stride - 1), settings.patience], np.float64)
@@ -162,7 +162,7 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
 
 
 _advance_small = quick_jit(_steps, static_argnums=(3, 4))
-_advance_large = jax.jit(_steps, static_argnums=(3, 4))
+_advance_large = wide_jit(_steps, static_argnums=(3, 4))
 
 
 @functools.partial(quick_jit, static_argnums=(3, 4))
