@@ -3,7 +3,7 @@
 As in the thesis, LinUCB on a network's features alternates with training that network. Here the network's heads are
 trained with it, and their prediction is the posterior's prior mean. The posterior also sees the inputs themselves, and
 the network counts only as far as it has beaten a linear model on rows that neither had seen: so on noisy or linear
-rewards the method falls back to LinUCB.
+rewards the method falls back to LinUCB, with a penalty that the evidence has chosen.
 """
 
 import math
@@ -24,17 +24,19 @@ from populace.bandits.ridge import Ridge, predict_row, rebuild, with_row
 
 _PENALTY = 0.4
 _RATE = 0.006
-_FEWEST_STEPS = 20
+_FEWEST_STEPS = 36
 _STAND_INS = 32
 _CONSTANT = 0.5
 _EVERY_HEAD = -1
+_LEAST_STRETCH, _MOST_STRETCH = 0.1, 1.5
 
 
 @dataclass(frozen=True)
 class InlUcb(Contextual):
     """Retrains whenever the log has grown by `growth`, showing the network about `replays` rows for each new one.
 
-    The notes hold the `trust` in the network, the `linear` model that it is judged against, and the rows' `spacing`.
+    The notes hold the `trust` in the network, the `linear` model that it is judged against, the rows' `spacing`, and
+    the `stretch` of the inputs in the posterior, for this model and for the next.
     """
 
     alpha: float = setting(0.4, 0.0)
@@ -86,21 +88,25 @@ class InlUcb(Contextual):
         else:
             model.notes["trust"] = yield from _trust(before, lesson, model, dispersion)
             network = yield from before.network()
+        # Inputs that a trusted network makes sense of stay worth exploring, even if no line through them does.
+        stretch = max(before.model.notes["stretch"][1] if before else 0.0, model.notes["trust"][0])
+        model.notes["stretch"] = np.full(2, stretch)
         keeps_encoder = before is not None and not before.pairs
         model.notes["spacing"] = before.model.notes["spacing"] if keeps_encoder else _spacing(lesson)
         yield 0 if keeps_encoder else 256
-        model.network = yield from network.trained(lesson, self._training(model, lesson))
+        model.network = yield from network.trained(lesson, self._training(model, lesson, dispersion))
         yield from self._fit_posterior(model, lesson, _PENALTY * dispersion)
 
-    def _training(self, model: Model, lesson: Lesson) -> Training:
+    def _training(self, model: Model, lesson: Lesson, dispersion: float) -> Training:
         """Input noise smooths the network as far as rows lie apart. Among many inputs, weight decay does better."""
         effort = min(max(math.sqrt(model.encoder.width * model.heads / 250), 0.6), 1.5)
         steps = int(effort * max(_FEWEST_STEPS, self.replays * lesson.fresh / BATCH))
         if model.encoder.width > WIDE:
-            return Training(LOGISTIC, 3 * steps, _RATE, decay=1.0)
+            return Training(LOGISTIC, 3 * steps, _RATE, decay=(1 + dispersion) * min(1, math.sqrt(3000 / len(lesson))))
         spacing = model.notes["spacing"].item()
         noise = spacing * min(0.6, 1.2 * spacing)
-        return Training(LOGISTIC, steps, _RATE, decay=0.05, noise=noise, recent=BATCH // 4)
+        decay = 0.05 + 0.5 * (1 - model.notes["trust"].item(0)) ** 2  # A network that loses to a line fits noise.
+        return Training(LOGISTIC, steps, _RATE, decay=decay, noise=noise, recent=BATCH // 4)
 
     def _fit_posterior(self, model: Model, lesson: Lesson, penalty: float) -> Slices[None]:
         def examples(rows: np.ndarray, head: int) -> tuple[np.ndarray, np.ndarray]:
@@ -111,10 +117,27 @@ class InlUcb(Contextual):
         linear = _linear_size(model) + 1
         model.ridge = Ridge.empty(model.heads, linear + self.features, penalty)
         model.notes["linear"] = np.zeros((model.heads, linear))
+        explained = 0.0
         for head, moments in (yield from rebuild(model.ridge, lesson.heads, examples)).items():
             # The root is triangular, so its corner is the root for the linear features alone.
             corner = model.ridge.roots[head, :linear, :linear]
-            model.notes["linear"][head] = corner.T @ (corner @ moments[:linear, 1])
+            model.notes["linear"][head] = weights = corner.T @ (corner @ moments[:linear, 1])
+            explained += weights @ moments[:linear, 1]
+        model.notes["stretch"][1] = _next_stretch(model, (lesson.rewards @ lesson.rewards - explained) / len(lesson))
+
+
+def _next_stretch(model: Model, noise: float) -> float:
+    """One of MacKay's steps towards the inputs' scale with the most evidence, given the linear model's `noise`.
+
+    Scaling the inputs is the same as changing their penalty. Where they tell little, both fit and exploration shrink.
+    """
+    slopes, penalty = model.notes["linear"][:, :-1], model.ridge.penalty
+    size = slopes.shape[1]
+    roots = model.ridge.roots[:, : size + 1, :size]
+    determined = slopes.size - penalty * np.einsum("hij,hij->", roots, roots)
+    # The 4 damps the step while few slopes are determined.
+    ratio = (penalty * np.square(slopes).sum() / max(noise, 1e-9) + 4) / (determined + 4)
+    return min(max(model.notes["stretch"][0] * math.sqrt(ratio), _LEAST_STRETCH), _MOST_STRETCH)
 
 
 def _linear_size(model: Model) -> int:
@@ -126,7 +149,8 @@ def _linear_size(model: Model) -> int:
 
 def _describe(model: Model, inputs: np.ndarray, head: int, trust: float) -> View:
     network, linear = model.network, model.notes["linear"].shape[1] - 1
-    return _features_and_priors(network.parameters, network.sizes, inputs, linear, head, trust)
+    stretch = model.notes["stretch"].item(0)
+    return _features_and_priors(network.parameters, network.sizes, inputs, linear, stretch, head, trust)
 
 
 def _dispersion(rewards: np.ndarray) -> float:
@@ -178,9 +202,9 @@ def _all_chances(outputs: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> N
     out[best] = chance(outputs, best, scratch)
 
 
-@kernel("UniTuple(f8[:, ::1], 2)(f4[::1], i8[::1], f4[:, ::1], i8, i8, f8)")
+@kernel("UniTuple(f8[:, ::1], 2)(f4[::1], i8[::1], f4[:, ::1], i8, f8, i8, f8)")
 def _features_and_priors(
-    parameters: np.ndarray, sizes: np.ndarray, inputs: np.ndarray, linear: int, head: int, trust: float
+    parameters: np.ndarray, sizes: np.ndarray, inputs: np.ndarray, linear: int, stretch: float, head: int, trust: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features are `linear` inputs, a constant and the network's unit features; priors are for one head or for all.
 
@@ -196,7 +220,7 @@ def _features_and_priors(
     scratch = np.empty(sizes[3], np.float32)
     for i in range(len(inputs)):
         for j in range(linear):
-            features[i, j] = inputs[i, j] / math.sqrt(linear)
+            features[i, j] = inputs[i, j] * (stretch / math.sqrt(linear))
         features[i, linear] = _CONSTANT
         scale = trust * inverse_length(learned[i])
         for j in range(learned.shape[1]):
