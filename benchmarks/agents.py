@@ -1,6 +1,6 @@
 """The sampled learner against its peers, in CPU time on one thread.
 
-    python benchmarks/agents.py [--parts worlds airl battle] [--seeds 1] [--jaxmarl PYTHON] [--imitation PYTHON]
+    python benchmarks/agents.py [--parts worlds airl battle line] [--seeds 1] [--jaxmarl PYTHON] [--imitation PYTHON]
 
 The peers cannot share an environment: give the Python of each (see requirements-agents.txt). A peer without one is
 left out. Each measurement is a process of its own.
@@ -169,15 +169,34 @@ def battle_rates(map_size):
             env.step(dict(zip(env.agents, rng.integers(21, size=len(env.agents)).tolist(), strict=True)))
 
     def rate(learn, *arguments, **options):
-        """Over rounds 2 to 6, when the code is compiled and nearly everyone is alive."""
+        """Over rounds 2 to 7, when the code is compiled and, with untrained policies, nearly everyone is alive."""
         clock = []
         learn(world, *arguments, rounds=7, watch=lambda team: clock.append(time.process_time()), **options)
         return world.settings().copies * STEPS * count / np.median(np.diff(clock))
 
     world = agents.load_world("battle", map_size=map_size)
-    rates = rate(agents.train), rate(agents.fit, agents.record(world, "rush", 2), strict=False)
+    rates = rate(agents.train), rate(agents.fit, agents.record(world, "rush", 2), strict=False, averaged=False)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return count // 2, count * STEPS / best_time(bare, 3), *rates, peak
+
+
+def line_errors(seed):
+    """Relative errors of the trained policy, of its crowd's mean over time, and of MF-AIRL's coefficients; seconds."""
+    from populace import agents
+
+    world = agents.load_world("linear-quadratic-continuous")
+    team, truth = agents.train(world, seed=seed), world.equilibrium()
+    (ours,), (best,) = (world.play(actors, 200, seed) for actors in (team.policies, [truth]))  # With the same noise.
+    means = [np.asarray(steps.observations)[1:].mean(axis=2) for steps in (ours, best)]
+    chooser = team.policies[0].chooser
+    gap, whole = -np.ravel(chooser.network.weights[0])
+    found = agents.fit(world, agents.record(world, "equilibrium", seed=seed), seed=seed).reward.coefficients()
+    pairs = [
+        (gap, truth.own), (whole, truth.own + truth.crowd), (np.exp(chooser.log_spread), truth.spread), means,
+        (found["a^2"], -world.effort / 2), (found["(x-m)^2"], -(world.centre + world.conformity) / 2),
+        (found["(x-m)*m"], -world.centre),
+    ]  # fmt: skip
+    return [float(np.linalg.norm(guess - true) / np.linalg.norm(true)) for guess, true in pairs], time.process_time()
 
 
 def measured(function, *arguments, python=sys.executable, cache=None):
@@ -219,8 +238,16 @@ def compare_battle(options):
         print("{:28} {:14,.0f} {:10,.0f} {:10,.0f} {:9,.0f}".format(*measured(battle_rates, map_size)), flush=True)
 
 
+def compare_line(options):
+    names = "gain x-m", "gain m", "spread", "mean", "a^2", "(x-m)^2", "(x-m)*m"
+    print("\nerrors: seed" + "".join(f"{name:>10}" for name in names) + "   seconds")
+    for seed in range(1, options.seeds + 1):
+        errors, seconds = measured(line_errors, seed)
+        print(f"{seed:12}" + "".join(f"{error:10.1%}" for error in errors) + f"{seconds:10.0f}", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {"worlds": compare_worlds, "airl": compare_airl, "battle": compare_battle}
+    parts = {"worlds": compare_worlds, "airl": compare_airl, "battle": compare_battle, "line": compare_line}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", type=int, default=1)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from oracles.worlds import Commuters
 
 from populace import DataError, agents
 
@@ -51,3 +52,20 @@ def test_an_interrupted_run_resumes_to_the_same_team(line, tmp_path):
     np.testing.assert_array_equal(resumed.curve, whole.curve)
     with pytest.raises(DataError, match="another world, data, seed or settings"):
         agents.train(line, rounds=8, checkpoint=file, seed=1)
+
+
+@pytest.mark.parametrize("method", ["mf-airl", "mfirl", "plirl"])
+def test_each_method_learns_from_a_pettingzoo_crowd_whose_members_leave(method):
+    rng, names = np.random.default_rng(0), Commuters().possible_agents
+    roads = {name: rng.random((40, min(12 - seat, 6))) < 0.9 for seat, name in enumerate(names)}
+    shown = agents.Demonstrations.from_arrays(
+        {name: np.pad(taken, [(0, 0), (1, 0)]) for name, taken in roads.items()},
+        roads,
+        terminated={name: seat >= 6 for seat, name in enumerate(names)},
+    )
+    small = {"hidden": (), "critic_hidden": (), "reward_hidden": (), "rate": 0.03, "reward_rate": 0.02, "copies": 4}
+    fit = agents.fit(Commuters, shown, method, rounds=30, **small)
+    seen = {name: [1.0] for name in names[:9]}
+    first, second = (fit.reward(seen, dict.fromkeys(seen, road))["commuter_0"] for road in (0, 1))
+    assert second > first + 0.5
+    assert set(fit.team.act(seen).values()) == {1}

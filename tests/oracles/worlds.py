@@ -44,3 +44,28 @@ class Corridor(gymnasium.Env):
     def step(self, action):
         self.place = max(self.place + 2 * action - 1, 0)
         return self.place, -1.0, self.place == 4, False, {}
+
+
+class Commuters(ParallelEnv):
+    """Twelve commuters take road 0 or 1, and see which they took last. One leaves at each step, for six steps."""
+
+    max_cycles = 6
+
+    def __init__(self):
+        self.possible_agents = [f"commuter_{i}" for i in range(12)]
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (1,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return {agent: np.zeros(1, np.float32) for agent in self.agents}, {}
+
+    def step(self, actions):
+        leaver, over = self.agents.pop(), len(self.agents) == 6
+        self.agents = [] if over else self.agents
+        seen = {agent: np.float32([road]) for agent, road in actions.items()}
+        return seen, dict(actions), {agent: agent == leaver for agent in actions}, dict.fromkeys(actions, over), {}

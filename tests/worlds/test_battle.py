@@ -34,9 +34,11 @@ def test_rewards_are_those_of_the_thesis(literal, unit):
     victim = env.agents[(env.places == env.places[seat] + CELLS[CELL_OF_ACTION[attack]]).all(axis=1).argmax()]
     scatter = 0.1 * np.abs(env.places[:half] - env.places[seat]).sum() / (half - 1) / unit
     for blow in range(1, 7):  # Health is 10, a blow takes 2, and a step heals 0.1.
-        _, rewards, ended, _, _ = env.step({me: attack, "red_1": 13})
+        seen, rewards, ended, _, _ = env.step({me: attack, "red_1": 13})
         assert rewards[me] == pytest.approx(-0.005 + (5 if blow == 6 else 0.2) - scatter)
         assert (rewards[victim], rewards["red_1"], rewards["red_2"]) == pytest.approx((-1.005, -0.105, -0.005))
+        assert [seen[me][OWN.index(name)] for name in ("landed", "felled")] == [1, blow == 6]
+        assert not seen["red_1"][OWN.index("landed")]
         assert ended[victim] == (blow == 6) == (victim not in env.agents)
 
 
@@ -65,6 +67,18 @@ def test_the_armies_have_the_sizes_of_the_thesis_and_a_rush_beats_standing_still
     scores = agents.evaluate(load_world("battle", map_size=20), "rush", against="still", episodes=2)
     assert scores["win_rate"] == 1
     assert scores["return"] > 5
+
+
+def test_the_pettingzoo_adaptor_sees_the_same_battle():
+    world = load_world("battle", map_size=20, horizon=30)
+    (steps,) = world.play(world.scripted_actors()["rush"], 1, 0)
+    direct, adapted = world.make(), load_world(world.environment).make()
+    direct.reset(0), adapted.reset(0)
+    for actions in steps.actions[:, 0]:
+        (ours,), sides = direct.step([actions]), adapted.step(np.split(actions, 2))
+        for part, *halves in zip(ours, *sides, strict=True):
+            np.testing.assert_allclose(part, np.concatenate(halves), rtol=1e-6)
+    assert not ours.present.all()
 
 
 def test_without_magent2_the_message_says_how_to_install_it(monkeypatch):

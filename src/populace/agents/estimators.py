@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,7 +14,8 @@ from populace.agents.reward import Reward
 from populace.agents.tables import read_demonstrations
 from populace.agents.team import Team, watching
 from populace.errors import InputError, NotConverged, listing, suggestion
-from populace.learning.adversarial import Contest, Rule, learn_rewards
+from populace.learning.adversarial import Contest, RewardNetwork, Rule, learn_rewards
+from populace.learning.averaged import averaged_rewards
 from populace.learning.networks import Mlp
 from populace.learning.policies import Policy
 from populace.learning.rounds import Course, digest
@@ -120,16 +121,21 @@ def fit(
 
     aimless = world.sample(world.random_actors(), chosen.copies, seed, restart=True)
     lens = lens.standardised([shown, aimless])
+    averaged = chosen.averaged and rule.judge == "airl"
     company = len(roles) > 1 or (len(world.roles[0].agents) > MOST_FOR_JOINT_VIEW and not rule.pooled)
-    among = (
-        [clone(lens, role, shown, chosen.hidden, seed) for role in roles] if company and partners == "cloned" else None
-    )
+    cloned = averaged or (company and partners == "cloned")
+    clones = [clone(lens, role, shown, chosen.hidden, seed) for role in roles if cloned]
     identity = digest(world.identity(), repr((chosen, rule, lens.kind, lens.sees, partners)), shown)
     course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))
-    contests = jax.device_get(learn_rewards(world, lens, shown, rule, chosen, course, partners=among))
-    team = Team([contest.learner.policy for contest in contests], chosen.hidden)
-    checks = [_checks(contest, rule, shown, aimless) for contest in contests]
-    result = Imitation(method, team, Reward([contest.reward for contest in contests], method), checks)
+    if averaged:
+        found = averaged_rewards(world, clones, chosen, course)
+        findings = [_Finding(policy, *each, None) for policy, each in zip(clones, found, strict=True)]
+    else:
+        contests = learn_rewards(world, lens, shown, rule, chosen, course, partners=clones or None)
+        findings = [_finding(contest, rule) for contest in contests]
+    checks = [_checks(finding, shown, aimless) for finding in findings]
+    policies, networks = jax.device_get(([each.policy for each in findings], [each.reward for each in findings]))
+    result = Imitation(method, Team(policies, chosen.hidden), Reward(networks, method), checks)
     if strict and not result.converged:
         behind = [check["role"] for check in checks if not check["converged"]]
         raise NotConverged(
@@ -139,20 +145,29 @@ def fit(
     return result
 
 
-def _checks(contest: Contest, rule: Rule, shown: Rollout, aimless: Rollout) -> dict[str, Any]:
-    role, losses = contest.reward.role, contest.losses[~np.isnan(contest.losses)]
-    expert, random = (mean_of(contest.reward(rollout), rollout[role].acted) for rollout in (shown, aimless))
+class _Finding(NamedTuple):
+    """One role's sampler and reward, what the one earns a step by the other, and the discriminator's last loss."""
+
+    policy: Policy
+    reward: RewardNetwork
+    earned: float
+    confusion: float | None
+
+
+def _finding(contest: Contest, rule: Rule) -> _Finding:
+    losses = contest.losses[~np.isnan(contest.losses)]
     recent = contest.memory.reward_input[contest.memory.weight > 0]
-    sampled = float(np.mean(jax.jit(Mlp.__call__)(contest.reward.network, recent))) if len(recent) else np.nan
-    closure = (sampled - random) / (expert - random) if expert > random else None
+    earned = float(np.mean(jax.jit(Mlp.__call__)(contest.reward.network, recent))) if len(recent) else np.nan
     confusion = None if rule.judge == "margin" or not len(losses) else losses[-max(len(losses) // 10, 1) :].mean()
+    return _Finding(contest.learner.policy, contest.reward, earned, confusion)
+
+
+def _checks(finding: _Finding, shown: Rollout, aimless: Rollout) -> dict[str, Any]:
+    policy, reward, earned, confusion = finding
+    expert, random = (mean_of(reward(rollout), rollout[reward.role].acted) for rollout in (shown, aimless))
+    closure = (earned - random) / (expert - random) if expert > random else None
     converged = (confusion or 0) >= LEAST_CONFUSION or (closure or 0) >= LEAST_CLOSURE
-    return {
-        **_likelihood(contest.learner.policy, shown),
-        "confusion": confusion,
-        "closure": closure,
-        "converged": bool(converged),
-    }
+    return {**_likelihood(policy, shown), "confusion": confusion, "closure": closure, "converged": bool(converged)}
 
 
 def _likelihood(policy: Policy, shown: Rollout) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from populace.errors import InputError, suggestion
 from populace.games.checks import is_finite, is_whole
+from populace.games.parameters import checked
 from populace.learning.views import RewardSees, View
 from populace.learning.world import Settings, World
 from populace.worlds.loading import view_class
@@ -46,6 +47,8 @@ def settings_for(world: World, changes: Mapping[str, Any]) -> Settings:
             values[name] = layers(name, value)
         elif _KINDS[name] is int:
             values[name] = whole(name, value)
+        elif _KINDS[name] is bool:
+            values[name] = checked("the learner", name, value, bool)
         else:
             share = name in ("discount", "trace", "sampler_share")
             if not (is_finite(value) and value >= 0 and (value <= 1 or not share)):

@@ -11,53 +11,76 @@ from populace.experiments.particles import draw_runs, records_of
 from populace.experiments.runner import Record, Run
 from populace.runtime.saving import replacing
 
-TASKS: dict[str, dict[str, Any]] = {
-    "64-mixed": {"map_size": 40},
-    "64-cooperative": {"map_size": 40, "cooperative": True},
-    "81-mixed": {"map_size": 45},
+TASKS = {40: {"64-mixed": False, "64-cooperative": True}, 45: {"81-mixed": False}}
+"""For each map, its tasks and whether they are cooperative. Both forms train alike, so they share their runs."""
+METHODS: dict[str, dict[str, Any]] = {
+    "mf-airl": {"method": "mf-airl"},
+    "mf-airl-sampled": {"method": "mf-airl", "averaged": False},
+    "mfirl": {"method": "mfirl"},
+    "plirl": {"method": "plirl"},
+    "cloning": {"method": "cloning"},
 }
-METHODS = ("mf-airl", "mfirl", "plirl", "cloning")
 DEMONSTRATIONS = 20
 
 
 def runs(*, quick: bool) -> list[Run]:
     agents.load_world("battle")  # Without MAgent2, say so before any work.
-    tasks, seeds, rounds, battles = (list(TASKS)[:1], [1], 10, 4) if quick else (TASKS, range(1, 4), None, 40)
+    maps, seeds, rounds, battles = ([40], [1], 12, 4) if quick else (TASKS, range(1, 4), None, 40)
     return [
-        Run(one_method, {"task": task, "seed": seed, "method": method, "rounds": rounds, "battles": battles})
+        Run(one_method, {"map_size": size, "seed": seed, "method": method, "rounds": rounds, "battles": battles})
         for seed in seeds
-        for task in tasks
+        for size in maps
         for method in ("expert", *METHODS)
     ]
 
 
 @cache
-def _expert(task: str, seed: int, rounds: int | None) -> agents.Team:
-    return agents.train(agents.load_world("battle", **TASKS[task]), seed=100 * seed, rounds=rounds)
+def _expert(map_size: int, seed: int, rounds: int | None) -> agents.Team:
+    return agents.train(agents.load_world("battle", map_size=map_size), seed=100 * seed + map_size, rounds=rounds)
 
 
-def one_method(task: str, seed: int, method: str, rounds: int | None, battles: int) -> list[Record]:
-    """`normalised_return` and `win_rate` are of an army trained afresh on the learned reward, against the expert."""
-    world, expert, trial = agents.load_world("battle", **TASKS[task]), _expert(task, seed, rounds), 100 * seed + 10
+def one_method(map_size: int, seed: int, method: str, rounds: int | None, battles: int) -> list[Record]:
+    """`normalised_return` and `win_rate` are of an army trained afresh on the learned reward, against the expert.
+
+    An army's total is the same in both forms, so only `pearson` tells them apart.
+    """
+    world, expert = agents.load_world("battle", map_size=map_size), _expert(map_size, seed, rounds)
+    trial: dict[str, Any] = {"episodes": battles, "seed": 100 * seed + 10}
     if method == "expert":
-        measures = {}
-        for rival in ("random", "rush", "still"):
-            scores = agents.evaluate(world, expert, against=rival, episodes=battles, seed=trial)
-            measures |= {f"win_rate_against_{rival}": scores["win_rate"], f"return_against_{rival}": scores["return"]}
-        still = agents.evaluate(world, "still", expert=expert, episodes=battles, seed=trial)
-        found = {name: {"return": still[f"{name}_return"]} for name in ("expert", "random")}
-        records = records_of(task, found | {"expert": found["expert"] | measures, "still": {"return": still["return"]}})
+        found = _yardsticks(world, expert, trial)
+        records = [record for task in TASKS[map_size] for record in records_of(task, found)]
         return [records[0] | {"battle": _positions(world, expert)}, *records[1:]]
 
     shown = agents.record(world, expert, min(DEMONSTRATIONS, battles), seed=100 * seed + 1)
-    fit = agents.fit(world, shown, method, seed=100 * seed + 2, strict=False, rounds=rounds)
-    army = (
-        fit.team if fit.learned is None else agents.train(world, reward=fit.reward, seed=100 * seed + 3, rounds=rounds)
-    )
-    scores = agents.evaluate(world, army, expert=expert, reward=fit.learned, episodes=battles, seed=trial)
-    names = ["normalised_return", "win_rate", *(["pearson"] if fit.learned else [])]
-    measures = {name: scores[name] if fit.converged else None for name in names}
-    return records_of(task, {method: measures | {"converged": float(fit.converged)}})
+    fit = agents.fit(world, shown, seed=100 * seed + 2, strict=False, rounds=rounds, **METHODS[method])
+    measures: dict[str, Any] = {"converged": float(fit.converged), "normalised_return": None, "win_rate": None}
+    if fit.converged:
+        army = agents.train(world, reward=fit.learned, seed=100 * seed + 3, rounds=rounds) if fit.learned else fit.team
+        scores = agents.evaluate(world, army, expert=expert, **trial)
+        measures |= {name: scores[name] for name in ("normalised_return", "win_rate")}
+    if fit.learned:
+        weights = fit.learned.coefficients().items()
+        measures |= {f"weight_of_{term}": weight if fit.converged else None for term, weight in weights}
+    records = []
+    for task, cooperative in TASKS[map_size].items():
+        if fit.learned:
+            form = agents.load_world("battle", map_size=map_size, cooperative=cooperative)
+            scores = agents.evaluate(form, expert=expert, reward=fit.learned, **trial)
+            measures["pearson"] = scores["pearson"] if fit.converged else None
+        records += records_of(task, {method: measures})
+    return records
+
+
+def _yardsticks(world: Any, expert: agents.Team, trial: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """How scripted armies fare against the expert, and the expert against them and against itself."""
+    rush = agents.evaluate(world, "rush", expert=expert, **trial)
+    found = {name: {"return": rush[f"{name}_return"]} for name in ("expert", "random")}
+    found["rush"] = {name: rush[name] for name in ("return", "normalised_return", "win_rate")}
+    found["still"] = {"return": agents.evaluate(world, "still", against=expert, **trial)["return"]}
+    for rival in ("random", "rush"):
+        scores = agents.evaluate(world, expert, against=rival, **trial)
+        found["expert"][f"win_rate_against_{rival}"] = scores["win_rate"]
+    return found
 
 
 def _positions(world: Any, army: agents.Team) -> dict[str, Any]:
@@ -72,7 +95,7 @@ def _positions(world: Any, army: agents.Team) -> dict[str, Any]:
 
 def draw(records: list[Record], folder: Path) -> list[Path]:
     battle = next(record["battle"] for record in records if "battle" in record)
-    scores = draw_runs(records, METHODS, ("normalised_return", "pearson", "win_rate"), folder / "battle.png")
+    scores = draw_runs(records, list(METHODS), ("normalised_return", "pearson", "win_rate"), folder / "battle.png")
     return [scores, _animate(np.array(battle["frames"]), battle["width"], folder / "battle.gif")]
 
 

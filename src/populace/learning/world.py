@@ -41,6 +41,7 @@ class Settings:
         reward_penalty: The L2 penalty on the reward's weights.
         memory: About how many past rounds the discriminator's samples come from.
         sampler_share: The part of a crowd that the sampler plays, among clones of the experts.
+        averaged: Whether AIRL's discriminator averages over the luck of a step. It needs a linear reward.
     """
 
     rounds: int = 150
@@ -61,6 +62,7 @@ class Settings:
     reward_penalty: float = 1e-4
     memory: int = 8
     sampler_share: float = 0.25
+    averaged: bool = False
 
 
 class World(ABC):

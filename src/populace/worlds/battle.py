@@ -18,7 +18,7 @@ from populace.learning.steps import Rollout, Scene
 from populace.learning.views import CrowdView, View, joined
 from populace.learning.world import Settings
 from populace.worlds.adaptors import roles_of
-from populace.worlds.battlefield import ADJACENT, CELL, CELL_OF_ACTION, CELLS, OWN, STAY
+from populace.worlds.battlefield import ADJACENT, CELL, CELLS, OWN, STAY
 from populace.worlds.host import Copy, HostWorld, Outcome
 
 
@@ -58,14 +58,13 @@ class Battle(HostWorld):
     def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool, progress: float) -> Rollout:
         """Self-play, mixed with battles against scripted armies, some of which begin with the armies engaged.
 
-        Left to themselves two untrained armies learn never to meet, since a hit costs more than it pays. So the
-        first battles are all against armies that do not fight back.
+        Left to themselves two armies learn never to meet, since whoever steps up is struck first. The first battles
+        are all against armies that do not fight back.
         """
         rng, (role,) = np.random.default_rng(seed), self.roles
         players = np.zeros((copies, 2), np.int32)
-        players[np.arange(copies), rng.integers(2, size=copies)] = np.resize(
-            np.roll([0, 1, 2, 3] if progress > 0.15 else [2, 3], seed), copies
-        )
+        rivals = [0, 1, 2, 3] if progress > 0.15 else [2, 3]
+        players[np.arange(copies), rng.integers(2, size=copies)] = np.resize(np.roll(rivals, seed), copies)
         players = players.repeat(len(role.agents) // 2, axis=1)
         openings = rng.integers(8, size=(copies, 1)) * rng.integers(2, size=(copies, 1))
         actor = Mixture(
@@ -76,13 +75,13 @@ class Battle(HostWorld):
         return (steps._replace(acted=steps.acted & own),)
 
     def view(self) -> View:
-        return BattleView(self.roles, "state-action")
+        return BattleView(self.roles, "transition")
 
     def settings(self) -> Settings:
         return Settings(
             rounds=240, copies=4, discount=0.95, trace=0.7, hidden=(16,), critic_hidden=(32, 32), rate=5e-3, epochs=1,
-            batch=512, softness=0.02, exploration=3.0, reward_hidden=(32,), reward_rate=1e-2,
-            reward_updates=16, reward_penalty=1e-5, sampler_share=0.5,
+            batch=512, softness=0.02, exploration=3.0, reward_hidden=(), reward_rate=1e-2,
+            reward_updates=16, reward_penalty=1e-5, sampler_share=0.5, averaged=True,
         )  # fmt: skip
 
     def scripted_actors(self) -> dict[str, list[Actor]]:
@@ -134,9 +133,10 @@ class CellScorer(eqx.Module):
 
 
 class BattleView(CrowdView):
-    """The observation already holds each side's density. A reward sees the soldier and the cell it acted on."""
+    """The observation already holds each side's density. A reward sees what the soldier did, and what befell it."""
 
     kind: ClassVar[str] = "battle"
+    terms: ClassVar = ("attack", "landed", "felled", "wounded")
 
     def standardised(self, rollouts: Sequence[Rollout]) -> Self:
         return self
@@ -155,19 +155,13 @@ class BattleView(CrowdView):
         return joined(seen[..., : len(OWN)], cells[..., STAY, 3:7], pooled)
 
     def reward_input(self, role: int, scene: Scene, actions: Array, following: Scene) -> Array:
-        if self.sees in ("state", "next-state"):
+        if self.sees != "transition":
             return super().reward_input(role, scene, actions, following)
-        attack = (actions >= len(CELLS))[..., None]
-        target = jnp.asarray(CELL_OF_ACTION)[actions][..., None, None]
-
-        def aimed_at(scene: Scene) -> Array:
-            return jnp.take_along_axis(cells_of(scene[0].observations), target, axis=-2)[..., 0, 1:3] * attack
-
-        before, after = scene[0].observations, following[0].observations
-        parts = [attack, (actions == STAY)[..., None], aimed_at(scene), before[..., :1], before[..., 2:3]]
-        if self.sees == "transition":
-            parts += [aimed_at(following), 5 * (after[..., :1] - before[..., :1]), following[0].present[..., None]]
-        return joined(*parts)
+        before, after = (
+            dict(zip(OWN, jnp.moveaxis(each[0].observations, -1, 0), strict=False)) for each in (scene, following)
+        )
+        events = actions >= len(CELLS), after["landed"], after["felled"], after["health"] < before["health"]
+        return jnp.stack(events, axis=-1)
 
 
 class Rush(eqx.Module):

@@ -64,7 +64,7 @@ class BattleEnv(ParallelEnv):
         self.game.generate_map()
         self.clock, self.agents = 0, self.possible_agents
         self._survey()
-        return self._outcome(np.zeros(len(self.alive)))
+        return self._outcome(np.zeros(len(self.alive), np.int64), np.zeros(len(self.alive)))
 
     def step_arrays(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """`step` for all soldiers at once. The actions of the dead are passed over."""
@@ -87,7 +87,7 @@ class BattleEnv(ParallelEnv):
         if self.cooperative:
             means = rewards.reshape(2, -1).sum(axis=1) / np.maximum(acted.reshape(2, -1).sum(axis=1), 1)
             rewards = means.repeat(len(acted) // 2) * acted
-        return self._outcome(rewards)
+        return self._outcome(np.digitize(events, [0.5, KILL]), rewards)
 
     def _survey(self) -> None:
         engine, count = self.game.env, len(self.possible_agents)
@@ -102,9 +102,10 @@ class BattleEnv(ParallelEnv):
         self.alive[np.concatenate([seats for _, seats in self._armies])] = True
         self.health = np.maximum(self.health, np.float32(1e-3)) * self.alive
 
-    def _outcome(self, rewards: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _outcome(self, blows: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, ...]:
         playing = self.alive & (self.clock < self.max_cycles)
         if len(self.agents) != playing.sum():
             self.agents = [self.possible_agents[seat] for seat in np.flatnonzero(playing)]
-        seen = battlefield.observe(self.places, self.health, self.alive, self.map_size, self.clock / self.max_cycles)
+        clock = self.clock / self.max_cycles
+        seen = battlefield.observe(self.places, self.health, self.alive, blows, self.map_size, clock)
         return seen, self.alive, playing, rewards

@@ -9,8 +9,12 @@ ADJACENT = np.flatnonzero(np.abs(CELLS).max(axis=1) == 1)
 CELL_OF_ACTION = np.concatenate([np.arange(len(CELLS)), ADJACENT])
 STAY = len(CELLS) // 2
 
-OWN = ("health", "enemy_distance", "friends_distance", "enemies_distance", "friends_left", "enemies_left", "time")
-"""Own health; how far the nearest enemy and each side's centre are; the share of each side alive; the clock."""
+OWN = (
+    "health", "enemy_distance", "friends_distance", "enemies_distance", "friends_left", "enemies_left", "time",
+    "landed", "felled",
+)  # fmt: skip
+"""Own health; how far the nearest enemy and each side's centre are; the share of each side alive; the clock; and
+whether the soldier's last action landed a blow, and felled an enemy."""
 CELL = (
     "blocked",
     "enemy",
@@ -30,8 +34,13 @@ _MARGIN = 6
 
 
 @numba.njit(cache=True)
-def observe(places: np.ndarray, health: np.ndarray, alive: np.ndarray, width: int, clock: float) -> np.ndarray:
-    """Observations `[N, SIZE]`, zero for the dead. The first half of the soldiers is one side."""
+def observe(
+    places: np.ndarray, health: np.ndarray, alive: np.ndarray, blows: np.ndarray, width: int, clock: float
+) -> np.ndarray:
+    """Observations `[N, SIZE]`, zero for the dead. The first half of the soldiers is one side.
+
+    `blows` is 1 for a soldier that has just landed one, and 2 if it felled the enemy.
+    """
     half, span = len(alive) // 2, width + 2 * _MARGIN
     grids, centres, counts = np.zeros((2, span, span), np.float32), np.zeros((2, 2)), np.zeros(2)
     wounds = np.zeros_like(grids)
@@ -54,6 +63,7 @@ def observe(places: np.ndarray, health: np.ndarray, alive: np.ndarray, width: in
         row[0], row[1], row[2] = health[i], min(far[x, y], 12) / 6, apart / 10
         row[3] = (abs(x - centres[them, 0]) + abs(y - centres[them, 1])) / 20 if counts[them] else 0
         row[4], row[5], row[6] = counts[us] / half, counts[them] / half, clock
+        row[7], row[8] = blows[i] > 0, blows[i] > 1
         for k in range(len(CELLS)):
             a, b, at = x + CELLS[k, 0], y + CELLS[k, 1], len(OWN) + k * len(CELL)
             inside = _MARGIN < a < span - _MARGIN - 1 and _MARGIN < b < span - _MARGIN - 1
