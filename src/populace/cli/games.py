@@ -2,13 +2,15 @@
 
 import contextlib
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from populace.cli.output import JsonFlag, show
 from populace.cli.reporting import ReportFlag, reporting
+from populace.errors import InputError
 
 if TYPE_CHECKING:
     from populace.games.game import Game
@@ -38,6 +40,8 @@ def solve(
     tolerance: float = 1e-8,
     max_steps: int | None = None,
     rate: float | None = None,
+    starts: int | None = None,
+    anarchy: bool = False,
     report: ReportFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -51,16 +55,30 @@ def solve(
         tolerance: The largest exploitability (or residual) that counts as converged.
         max_steps: The most steps in all. By default this follows from the game's size.
         rate: The step size of one of the last four methods.
+        starts: Solve from this many starts, and list the equilibria found.
+        anarchy: Compare the worst equilibrium found with the social optimum.
     """
-    from populace.solvers import solving
+    from populace.solvers import equilibria, solving
 
-    def compute() -> "solving.Solution":
-        return solving.solve(
-            _load(game, settings), temperature=temperature, social=social, method=method, tolerance=tolerance,
-            max_steps=max_steps, rate=rate,
-        )  # fmt: skip
-
-    show(reporting(compute, report), as_json)
+    if starts is None and not anarchy:
+        options: dict[str, Any] = {
+            "social": social,
+            "method": method,
+            "max_steps": max_steps,
+            "rate": rate,
+            "temperature": temperature,
+        }
+        show(reporting(lambda: solving.solve(_load(game, settings), tolerance=tolerance, **options), report), as_json)
+        return
+    others = {
+        "--social": social, "--method": method != "auto", "--max-steps": max_steps is not None,
+        "--rate": rate is not None, "--report": report, "--temperature": anarchy and temperature,
+    }  # fmt: skip
+    if clash := next((flag for flag, given in others.items() if given), None):
+        raise InputError(f"{'--anarchy' if anarchy else '--starts'} does not go with {clash}. Drop one of the two.")
+    search = equilibria.price_of_anarchy if anarchy else partial(equilibria.find_equilibria, temperature=temperature)
+    starts = equilibria.STARTS if starts is None else starts
+    show(lambda: search(_load(game, settings), starts=starts, tolerance=tolerance), as_json)
 
 
 def simulate(

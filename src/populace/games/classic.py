@@ -7,6 +7,7 @@ from jaxtyping import Array
 
 from populace.core.transitions import Sparse
 from populace.games.game import BuiltinGame, Game
+from populace.games.memory import require_room_for_game
 from populace.games.parameters import Count, Horizon
 
 _LEVELS = np.arange(10.0)
@@ -129,6 +130,7 @@ def bus_engine(
     discount: float = 0.9999,
 ) -> Game:
     """Rust's (1987) manager keeps or replaces a bus engine as its mileage grows. There is no crowd."""
+    require_room_for_game(horizon, bins, 2)
     mileage = np.arange(bins)
     start = np.stack([mileage, np.zeros_like(mileage)], 1)
     successors = np.minimum(start[..., None] + np.arange(3), bins - 1)

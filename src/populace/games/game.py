@@ -84,6 +84,7 @@ class Game(Result):
         self.reward_reads_crowd, self.reward_reads_time = self._reward.reads_crowd, self._reward.reads_time
         self.transition_reads_crowd = self._transition.reads_crowd
         self.transition_reads_time = self._transition.reads_time
+        self.terminal_reads_crowd = self._terminal is not None and self._terminal.reads_crowd
         self._arena: GameArena | None = None
         self._check_values()
 
@@ -95,8 +96,7 @@ class Game(Result):
     @property
     def reads_crowd(self) -> bool:
         """Whether the crowd matters at all. If not, this is one agent's problem."""
-        ending = self._terminal is not None and self._terminal.reads_crowd
-        return self.reward_reads_crowd or self.transition_reads_crowd or ending
+        return self.reward_reads_crowd or self.transition_reads_crowd or self.terminal_reads_crowd
 
     @property
     def transition_shapes(self) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -80,11 +81,25 @@ def transition_rule(transition: Any, sizes: Sizes) -> Traced:
         transition = _fixed_transition(transition, sizes)
     traced = _trace(transition, "transition", sizes.crowd, sizes.horizon)
     _check_transition_shape(traced.returns, sizes)
+    if any(np.result_type(number) == np.float32 for number in traced.rule.numbers):
+        return traced._replace(rule=as_rule(jax.tree_util.Partial(_summing_to_one, traced.rule)))
     return traced
+
+
+def _summing_to_one(rule: Rule, time: Any, crowd: Any) -> Any:
+    """Chances from single-precision tables, as JAX makes by default, would let the crowd leak."""
+    moves = rule(time, crowd)
+    if isinstance(moves, Dense | Sparse):
+        return replace(moves, probabilities=_rescaled(jnp.asarray(moves.probabilities, float), jnp))
+    if isinstance(moves, Grid):
+        return replace(moves, chances=_rescaled(jnp.asarray(moves.chances, float), jnp))
+    return moves if isinstance(moves, Moves) else _rescaled(jnp.asarray(moves, float), jnp)
 
 
 def _fixed_transition(transition: Any, sizes: Sizes) -> Callable[..., Any]:
     *_, states, actions = sizes.choices
+    if hasattr(transition, "nse"):
+        transition = _from_jax_sparse(transition)
     if hasattr(transition, "tocsr"):
         transition = _from_scipy(transition, states, actions)
     elif isinstance(transition, list | tuple) and transition and all(hasattr(part, "tocsr") for part in transition):
@@ -110,15 +125,26 @@ def _fixed_transition(transition: Any, sizes: Sizes) -> Callable[..., Any]:
     return jax.tree_util.Partial(_in_period, table) if by_period else constant(table)
 
 
-def _rescaled(chances: np.ndarray) -> np.ndarray:
+def _rescaled(chances: Any, xp: Any = np) -> Any:
     """Undo single-precision rounding, and leave a real slip to be reported."""
     totals = chances.sum(-1, keepdims=True) if chances.ndim else chances
-    chances /= np.where(np.abs(totals - 1) <= checks.SUM_TOLERANCE, totals, 1)
+    chances /= xp.where(abs(totals - 1) <= checks.SUM_TOLERANCE, totals, 1)
     return chances
+
+
+def _from_jax_sparse(matrix: Any) -> Any:
+    from scipy.sparse import coo_array
+
+    listed = (matrix.to_bcoo() if hasattr(matrix, "to_bcoo") else matrix).update_layout(n_batch=0, n_dense=0)
+    places = np.asarray(listed.indices)
+    used = (places < listed.shape).all(-1)  # Padding points outside.
+    return coo_array((np.asarray(listed.data)[used], tuple(places[used].T)), listed.shape)
 
 
 def _from_scipy(matrix: Any, states: int, actions: int) -> Sparse:
     """Pad each row of a SciPy matrix to the length of the longest."""
+    if matrix.shape == (states, actions, states):
+        matrix = matrix.reshape(states * actions, states)
     if matrix.shape != (states * actions, states):
         raise GameError(
             f"A SciPy `transition` needs shape {[states * actions, states]}, with row `state * actions + action`, or "
@@ -212,7 +238,10 @@ def _table(value: Any, name: str) -> np.ndarray:
 
 def _shape(returned: Any, name: str) -> tuple[int, ...]:
     if not isinstance(returned, jax.ShapeDtypeStruct):
-        raise GameError(f"`{name}` must return one array, such as `jnp.array(...)`, not {type(returned).__name__}.")
+        other = ", or `Sparse(successors, probabilities)`" if name == "transition" else ""
+        raise GameError(
+            f"`{name}` must return one array, as in `jnp.array(...)`{other}, not {type(returned).__name__}."
+        )
     return returned.shape
 
 

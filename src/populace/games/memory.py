@@ -6,6 +6,9 @@ from pathlib import Path
 
 from populace.errors import GameError
 
+POLICY_COPIES = 20
+"""How many arrays the size of a policy and its flow a search holds at its peak."""
+
 
 @functools.cache
 def installed_bytes() -> float:
@@ -28,7 +31,9 @@ def require_room(numbers: float, what: str, remedy: str) -> None:
         )
 
 
-def require_room_for_game(periods: int | None, states: int, actions: int, copies: int = 2) -> None:
-    """Raise unless `copies` arrays the size of a policy fit. With types, `states` counts each type's."""
+def require_room_for_game(periods: int | None, states: int, actions: int) -> None:
+    """Raise unless the game could be solved. With types, `states` counts each type's."""
     what = f"A game with {states:,} states, {actions:,} actions and {periods or 1:,} periods"
-    require_room(copies * (periods or 1) * states * (actions + 1), what, "Use fewer states or a shorter horizon.")
+    require_room(
+        POLICY_COPIES * (periods or 1) * states * (actions + 1), what, "Use fewer states or a shorter horizon."
+    )

@@ -1,5 +1,6 @@
 """Checks of what users pass to the solvers."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,13 @@ def random_policy(game: Game, generator: np.random.Generator, spread: float) -> 
     logits = sum(generator.normal(size=axes) for axes in (shape[-1:], shape[1:], shape))
     weights = uniform_policy(game) * np.exp(spread * logits)
     return weights / weights.sum(-1, keepdims=True)
+
+
+def leanings(game: Game, most: int) -> Iterator[np.ndarray]:
+    """For each of the first actions, a policy that favours it everywhere."""
+    for action in range(min(len(game.actions), most)):
+        weights = uniform_policy(game) * (1 + 20 * (np.arange(len(game.actions)) == action))
+        yield weights / weights.sum(-1, keepdims=True)
 
 
 def interior(game: Game, policy: np.ndarray, part: float) -> np.ndarray:

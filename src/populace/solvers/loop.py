@@ -82,7 +82,9 @@ def sweep(arena: GameArena, method: Method, start: np.ndarray, settings: Setting
     """Run `method` from the policy `start`. With `last_step=0` this only judges `start`."""
     state = _first_state(arena, method, start, mass)
     stride = max(1, min(CHUNK, 1_000_000_000 // start.size))
-    advance, histories, done = _advance_small if start.size < _SMALL else _advance_large, [], 0
+    advance, histories, done = _advance_small, [], 0
+    if start.size >= _SMALL:
+        advance, state = _advance_large, jax.device_put(state, may_alias=False)  # Copies, which it overwrites.
     while True:
         limits = np.array([*settings[:3], min(settings.last_step, done + stride - 1), settings.patience], np.float64)
         state, history = advance(arena, state, limits, method.step, settings.temperature > 0)
@@ -162,7 +164,7 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
 
 
 _advance_small = quick_jit(_steps, static_argnums=(3, 4))
-_advance_large = wide_jit(_steps, static_argnums=(3, 4))
+_advance_large = wide_jit(_steps, static_argnums=(3, 4), donate_argnums=1)
 
 
 @functools.partial(quick_jit, static_argnums=(3, 4))

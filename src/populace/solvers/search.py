@@ -21,7 +21,7 @@ _EFFORT = 60.0
 _MOST_STEPS, _FEWEST_STEPS = 200_000, 300
 """but makes no more and no fewer steps than these."""
 _DIVE_STEPS = 25
-_LAGS = (1.0, 0.5, 0.75, 0.25)
+_LAGS = (0.5, 1.0, 0.25, 0.75)
 
 
 class Search:
@@ -31,7 +31,7 @@ class Search:
 
     def __init__(self, game: Game, arena: Any, temperature: float, tolerance: float, max_steps: int | None) -> None:
         self.game, self.arena, self.temperature, self.tolerance = game, arena, temperature, tolerance
-        self.max_steps = max_steps
+        self.max_steps, self.effort = max_steps, _EFFORT
         self.method, self.steps, self.newton_steps = "", 0, 0
         self.histories: list[np.ndarray] = []
 
@@ -48,7 +48,7 @@ class Search:
         if self.max_steps is not None:
             return self.max_steps - self.steps if cost < np.inf else 0
         spent = self.costs.sweep * self.steps + (self.newton_steps and self.newton_steps * self.costs.newton)
-        steps = min((_EFFORT - spent) // cost, _MOST_STEPS - self.steps)
+        steps = min((self.effort - spent) // cost, _MOST_STEPS - self.steps)
         return max(steps, _FEWEST_STEPS - self.steps) if cost <= self.costs.sweep else steps
 
     def sweep(self, method: Method, start: np.ndarray, steps: float, patience: float, mass: Any = None) -> None:
@@ -67,7 +67,7 @@ class Search:
             self.best, self.method = run.best, name
 
     def automatic(self, start: np.ndarray, mass: Any = None) -> None:
-        """Sweep for as long as a short dive would take; then dive; then follow paths and sweep by turns, ever longer."""
+        """Sweep for as long as a short dive would take; dive; then follow paths and sweep by turns, ever longer."""
         if not self.game.reads_crowd:
             self.sweep(BEST_RESPONSE, start, min(3, self.room(self.costs.sweep)), 3, mass)
         steps = max(250, min(_DIVE_STEPS / 3 * self.costs.newton / self.costs.sweep, _MOST_STEPS))
@@ -96,10 +96,13 @@ class Search:
 
     def by_newton(self, start: np.ndarray, mass: Any = None) -> None:
         self.note("newton", self.judge(start, mass))
+        if self.best.error == np.inf:
+            return
         self.dive(start)
         generator = np.random.default_rng(0)
         for attempt in range(20):
             self.follow(attempt, generator)
+            self.polish()
 
     def finish(self, start: np.ndarray) -> None:
         """Converge to the solution that `start` is near, and not to any other."""
@@ -110,11 +113,14 @@ class Search:
             start, steps = self.best.policy, 3 * steps
 
     def polish(self) -> None:
-        """Dive from just above the best policy."""
-        if self._can_afford(_DIVE_STEPS / 2):
-            conditions = Conditions(self.arena, self.temperature, uniform_policy(self.game))
-            policy = interior(self.game, self.best.policy, min(0.01, self.best.error**0.5))
-            self._walk(newton.dive_from_near(conditions, policy, self.judge(policy, self.best.mass[0]).best.mass), 30)
+        """Dive from just above the best policy; and if that is very good, from barely above, where no fold is left."""
+        error = self.best.error
+        for part in (min(0.01, error**0.5), error**1.5)[: 1 + (error < 1e-4)]:
+            if self._can_afford(_DIVE_STEPS / 2):
+                conditions = Conditions(self.arena, self.temperature, uniform_policy(self.game))
+                policy = interior(self.game, self.best.policy, max(part, 1e-15))
+                mass = self.judge(policy, self.best.mass[0]).best.mass
+                self._walk(newton.dive_from_near(conditions, policy, mass), 30)
 
     def dive(self, start: np.ndarray) -> None:
         if self._can_afford(_DIVE_STEPS):

@@ -6,7 +6,7 @@ import numpy as np
 
 from populace.errors import GameError
 from populace.solvers.accelerated import ACCELERATED
-from populace.solvers.inputs import interior, random_policy, uniform_policy
+from populace.solvers.inputs import interior, leanings, random_policy, uniform_policy
 from populace.solvers.planner import PlannerArena
 from populace.solvers.search import Search
 
@@ -68,9 +68,7 @@ def _starts(selfish: Search, start: np.ndarray, best: Callable[[], np.ndarray]) 
     selfish.sweep(ACCELERATED, start, 100, 30)
     yield interior(game, selfish.best.policy, 0.01)
     yield random_policy(game, generator, 1.0)
-    for action in range(min(len(game.actions), 4)):
-        leaning = uniform_policy(game) * (1 + 20 * (np.arange(len(game.actions)) == action))
-        yield leaning / leaning.sum(-1, keepdims=True)
+    yield from leanings(game, 4)
     for _ in range(7):
         yield random_policy(game, generator, 1.0)
     for shake in range(16):

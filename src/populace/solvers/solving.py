@@ -9,7 +9,7 @@ import numpy as np
 from populace.errors import InputError, NotConverged, suggestion
 from populace.games.game import Game
 from populace.games.loading import as_game
-from populace.games.memory import installed_bytes, require_room_for_game
+from populace.games.memory import POLICY_COPIES, installed_bytes
 from populace.games.probing import check_along
 from populace.runtime.precision import in_float64
 from populace.solvers import inputs
@@ -24,8 +24,6 @@ _SWEEPS = {method.name: method for method in (ACCELERATED, OPTIMISTIC, *CLASSICA
 METHODS = ("auto", "newton", *_SWEEPS)
 _ALIASES = {"online-mirror-descent": "mirror-descent", "damped-fixed-point": "fixed-point"}
 _NAMED_STEPS = 5000
-_POLICY_COPIES = 20
-"""How many arrays the size of a policy a search holds at its peak."""
 
 
 @in_float64
@@ -55,7 +53,7 @@ def solve(
         rate: The step size of a classical method.
     """
     game = as_game(game)
-    search = _search(game, temperature, tolerance, max_steps)
+    search = new_search(game, temperature, tolerance, max_steps)
     method, rate = _checked_method(method, rate)
     policy, mass = (inputs.uniform_policy(game), None) if start is None else inputs.checked_policy(game, start, "start")
 
@@ -72,9 +70,9 @@ def solve(
         raise InputError(f"This game is too large for Newton steps ({game.initial.size:,} states). Use method 'auto'.")
     if social and game.reads_crowd:
         planned = plan(search, policy, None if method == "auto" else run)
-        return _solution(planned, search.judge(planned.best.policy).best, True, strict)
+        return solution_of(planned, search.judge(planned.best.policy).best, True, strict)
     run(search, policy)
-    return _solution(search, search.best, bool(social), strict)
+    return solution_of(search, search.best, bool(social), strict)
 
 
 @in_float64
@@ -82,14 +80,14 @@ def solve_many(
     games: Iterable[Game], *, temperature: float = 0.0, tolerance: float = 1e-8, strict: bool = True
 ) -> list[Solution]:
     """Solve games that differ in their numbers in one batched call. Any that this leaves open go on one by one."""
-    searches = [_search(as_game(game), temperature, tolerance, None) for game in games]
+    searches = [new_search(as_game(game), temperature, tolerance, None) for game in games]
     alike: dict[Any, list[Search]] = {}
     for search in searches:
         leaves, structure = jax.tree.flatten(search.arena)
         alike.setdefault((structure, *((leaf.shape, leaf.dtype) for leaf in leaves)), []).append(search)
     for group in alike.values():
         starts = np.stack([inputs.uniform_policy(search.game) for search in group])
-        if len(group) > 1 and group[0].game.reads_crowd and 2 * _POLICY_COPIES * starts.nbytes < installed_bytes():
+        if len(group) > 1 and group[0].game.reads_crowd and 2 * POLICY_COPIES * starts.nbytes < installed_bytes():
             arenas = jax.tree.map(lambda *leaves: np.stack(leaves), *(search.arena for search in group))
             settings = Settings(group[0].temperature, group[0].tolerance, 1, np.inf, 60)
             for search, run in zip(group, sweep_together(arenas, ACCELERATED, starts, settings), strict=True):
@@ -97,7 +95,7 @@ def solve_many(
         for search, start in zip(group, starts, strict=True):
             if not search.is_over:
                 search.automatic(start)
-    return [_solution(search, search.best, False, strict) for search in searches]
+    return [solution_of(search, search.best, False, strict) for search in searches]
 
 
 @in_float64
@@ -110,7 +108,7 @@ def evaluate(game: Game | str, policy: Any, *, temperature: float = 0.0) -> Eval
         temperature: Above 0, the exploitability includes the entropy bonus.
     """
     game = as_game(game)
-    search = _search(game, temperature, 1.0, None)
+    search = new_search(game, temperature, 1.0, None)
     judged = _sound(game, search.judge(*inputs.checked_policy(game, policy)).best)
     result = Evaluation(*evaluation_fields(game, search.temperature, judged))
     if game.horizon is None and (drift := np.abs(judged.mass[1] - judged.mass[0]).sum(-1).max()) > 1e-9:
@@ -122,11 +120,10 @@ def evaluate(game: Game | str, policy: Any, *, temperature: float = 0.0) -> Eval
     return result
 
 
-def _search(game: Game, temperature: Any, tolerance: Any, max_steps: Any) -> Search:
+def new_search(game: Game, temperature: Any, tolerance: Any, max_steps: Any) -> Search:
     temperature = inputs.number(temperature, "temperature", may_be_zero=True)
     tolerance = inputs.number(tolerance, "tolerance")
     max_steps = None if max_steps is None else inputs.count(max_steps, "max_steps")
-    require_room_for_game(game.horizon, game.initial.size, len(game.actions), _POLICY_COPIES)
     return Search(game, game.arena(), temperature, tolerance, max_steps)
 
 
@@ -156,7 +153,7 @@ def _sound(game: Game, judged: Candidate) -> Candidate:
     return judged
 
 
-def _solution(search: Search, judged: Candidate, social: bool, strict: bool) -> Solution:
+def solution_of(search: Search, judged: Candidate, social: bool, strict: bool) -> Solution:
     game, best = search.game, search.best
     fields = evaluation_fields(game, search.temperature, _sound(game, judged))
     residual = (
