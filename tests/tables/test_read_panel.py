@@ -296,8 +296,9 @@ def test_totals_under_a_code_are_refused_but_a_last_destination_is_not(with_stay
     assert read_panel(table(flows[:, 0])).states[-1] == 99
 
 
-def test_an_agent_typed_in_wide_digits_is_the_same_agent():
-    assert read_panel({"agent": ["12", "\uff11\uff12"], "time": [1, 2], "state": ["a", "b"]}).agents == 1
+def test_an_agents_number_is_the_same_in_wide_digits_or_with_an_exponent():
+    agents = ["120", "\uff11\uff12\uff10", "1.2e+02", "1.205e+02", "+44 1234"]
+    assert read_panel({"agent": agents, "time": range(5), "state": list("ababa")}).agents == 3
 
 
 def test_a_panel_shows_itself_and_keeps_labels_as_text():

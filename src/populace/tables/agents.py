@@ -21,6 +21,9 @@ def agent_keys(ids: pl.Series, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
     if (text.str.strip_chars(" \t\r\n\0'").str.len_chars() != text.str.len_bytes()).any():
         text = text.to_frame().select(text_of(pl.first(), scan).str.replace_many(_WIDE_DIGITS)).to_series()
     given = (text.str.len_bytes() > 0).fill_null(False).to_numpy()
+    if text.str.contains("+", literal=True).any():  # R writes 100000 as 1e+05.
+        number = text.str.extract(r"^(\d(?:\.\d{1,14})?[eE]\+(?:0?\d|1[0-4]))$").cast(pl.Float64)
+        text = number.cast(pl.Int64).cast(pl.String).zip_with((number % 1 == 0).fill_null(False), text)
     digits = text.str.strip_suffix(".0")
     whole = digits.cast(pl.Int64, strict=False)
     if not whole.count():
