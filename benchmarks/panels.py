@@ -40,16 +40,21 @@ def write_panel(folder, rows, order, ids):
 
 
 def bare_polars(folder, shape, how):
-    """Who was where, and what followed what: by a sort and a shift, or by a join with the next period."""
+    """Who was where, and what followed what: by a sort and a shift, or by a join with the next period.
+
+    A `group` alone counts choices but not what followed them, so it serves only where a game gives the transitions.
+    """
     rows = pl.scan_parquet(folder / "*.parquet")
     keys = ["time", "state", *(["choice"] if shape == "choices" else [])]
+    present = rows.group_by(keys).len().collect(engine="streaming")
+    if how == "group":
+        return present["len"].sum()
     if how == "join":
         after = rows.select("agent", pl.col("time") - 1, next="state")
         pairs = rows.join(after, on=["agent", "time"])
     else:
         follows = (pl.col("agent").shift(-1) == pl.col("agent")) & (pl.col("time").shift(-1) == pl.col("time") + 1)
         pairs = rows.sort("agent", "time").with_columns(next=pl.col("state").shift(-1)).filter(follows)
-    present = rows.group_by(keys).len().collect(engine="streaming")
     moved = pairs.group_by(*keys, "next").len().collect(engine="streaming")
     return (present if shape == "choices" else moved)["len"].sum()
 
@@ -75,7 +80,7 @@ def main():
     parser.add_argument("--order", choices=["sorted", "shuffled"], default="sorted")
     parser.add_argument("--ids", choices=["integer", "text"], default="integer")
     parser.add_argument("--fit", action="store_true", help="also time a whole fit, with its imports")
-    parser.add_argument("--polars", nargs="*", choices=["sort", "join"], default=["sort", "join"])
+    parser.add_argument("--polars", nargs="*", choices=["group", "sort", "join"], default=["group", "sort", "join"])
     options = parser.parse_args()
     methods = [*(f"polars {how}" for how in options.polars), "read_panel", *(["read and fit"] if options.fit else [])]
     print(f"{'rows':>12}  {'shape':8}{'method':14}{'choices':>12}{'wall s':>9}{'CPU s':>8}{'peak GiB':>10}")
@@ -83,7 +88,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             call(write_panel, folder, rows, options.order, options.ids)
             for shape in REWARDS:
-                for method in methods:
+                for method in (method for method in methods if (shape, method) != ("moves", "polars group")):
                     outcome = call(measure, folder, shape, method)
                     figures = "{:12,}{:9.2f}{:8.2f}{:10.2f}".format(*json.loads(outcome)) if outcome else "      failed"
                     print(f"{rows:12,}  {shape:8}{method:14}{figures}", flush=True)

@@ -168,9 +168,8 @@ def _reward(result: Fitted) -> list[Part]:
     families = _families(result)
     single = families.pop("")
     parts: list[Part] = [
-        "The reward is what agents act as if they were after. A term with a positive estimate draws them, and one with "
-        "a negative estimate puts them off. All else equal, one unit of reward makes an option 2.7 times as likely "
-        "against another.",
+        "Agents act as if they were after a reward. A term with a positive estimate draws them, and one with a "
+        "negative estimate puts them off. All else equal, one more unit of reward multiplies an option's odds by 2.7.",
         f"The formula is {result['formula']}." if result.get("formula") else None,
     ]
     parts += [_table(single), coefficients_plot(result)] if single else []

@@ -39,7 +39,7 @@ def change_plot(result: Predicted) -> Chart | None:
     change, states = _change(result), result["states"]
     shown = sorted(largest(np.abs(change), _MOST_ROWS), key=lambda state: -change[state])
     which = "each state" if len(shown) == len(states) else f"the {len(shown)} of {len(states):,} states most affected"
-    caption = f"The effect by {result['times'][-1]} on the share of {which}, in percentage points."
+    caption = f"The effect by time {result['times'][-1]} on the share of {which}, in percentage points."
     caption += " Thin lines are 95% intervals." * bool(result["change_interval"])
     caption += " Orange bands are the range over the fit's checks." * bool(result["change_range"])
     bounds = [result[name] and 100 * _last(result, name)[:, shown] for name in ("change_interval", "change_range")]
