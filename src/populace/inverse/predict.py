@@ -72,9 +72,8 @@ def predict(
     window, steps = _window(change.after, start, steps)
     initial, weights = change.before.mass[:, window.periods[0]], _market_weights(change.before, market)
     far_sighted = model.scenario(change.before, window, initial, weights)
-    before = after = far_sighted.steadied(steps)
-    if change.words:
-        after = before.changed(change.after, initial if change.initial is None or start else change.initial, extra)
+    new_initial = initial if change.initial is None or start else change.initial
+    before, after = far_sighted.compared(steps, (change.after, new_initial, extra) if change.words else None)
 
     shown = slice(steps + 1)
     forecast = Forecast(
@@ -236,12 +235,8 @@ def _under_checks(
     def varied(variant: Variant) -> tuple[Scenario, Scenario]:
         setting = replace(before.setting, discount=variant.discount)
         discount = variant.discount if after.setting.discount == before.setting.discount else after.setting.discount
-        steadied = replace(before, reward=variant.reward, setting=setting).steadied(steps)
-        for old in [steadied, *([steadied.short_sighted(steps)] if steadied.setting.outlook == "lasts" else [])]:
-            new = old.changed(replace(after.setting, discount=discount), after.initial, after.bonus)
-            if old.solved.converged and new.solved.converged:
-                break
-        return old, new
+        old = replace(before, reward=variant.reward, setting=setting)
+        return old.compared(steps, (replace(after.setting, discount=discount), after.initial, after.bonus))
 
     pairs = {variant.name: varied(variant) for variant in model.variants}
     if failed := [name for name, (old, new) in pairs.items() if not (old.solved.converged and new.solved.converged)]:

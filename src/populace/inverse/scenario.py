@@ -53,28 +53,24 @@ class Scenario:
         near = self.near.solved
         return self._solve(self.system.crowds_of(near.mass[:, :-1], np.exp(near.log_policy)), settle=5)
 
-    def steadied(self, steps: int) -> "Scenario":
-        """This scenario, with its agents' foresight cut back until expectations cannot fulfil themselves.
+    def compared(
+        self, steps: int, change: tuple[Setting, np.ndarray, Expression | None] | None = None
+    ) -> tuple["Scenario", "Scenario"]:
+        """This scenario before and after a `change` to another setting, starting crowd and bonus.
 
         Where a crowd attracts, far sight allows a rush to any place that everyone expects a rush to. Such paths say
         nothing about a change, so agents then see only the `steps` shown, or else expect each day's world to last.
         """
-        if self.setting.outlook != "lasts":
-            return self
-        for scenario in (self, self._shortened(steps)):
-            system = scenario.system
-            if system.feedback(self.reward.coefficients, self.setting.discount, system.observed_crowds()) < _STEADY:
-                return scenario
-        return self.short_sighted(steps)
-
-    def short_sighted(self, steps: int) -> "Scenario":
-        """With agents who expect each period's world to last."""
-        return replace(self._shortened(steps), setting=replace(self.setting, expectations="today"))
-
-    def changed(self, setting: Setting, initial: np.ndarray, bonus: Expression | None) -> "Scenario":
-        """The same agents in another setting."""
-        setting = replace(setting, expectations=self.setting.expectations)
-        return replace(self, setting=setting, initial=initial, bonus=bonus, near=self)
+        shorter = replace(self, window=replace(self.window, periods=self.window.periods[: steps + 1]))
+        today = replace(shorter, setting=replace(self.setting, expectations="today"))
+        *far_sighted, last_resort = (self, shorter, today) if self.setting.outlook == "lasts" else (self,)
+        for before in (*far_sighted, last_resort):
+            if before is not last_resort and before.feedback() >= _STEADY:
+                continue
+            after = before if change is None else before._changed(*change)
+            if before.solved.converged and after.solved.converged:
+                break
+        return before, after
 
     @property
     def shares(self) -> Float[np.ndarray, "T+1 P"]:
@@ -145,8 +141,13 @@ class Scenario:
             return None
         return self.setting.shares(np.asarray(settled.mass)[:, None], self.weights)[0]
 
-    def _shortened(self, steps: int) -> "Scenario":
-        return replace(self, window=replace(self.window, periods=self.window.periods[: steps + 1]))
+    def feedback(self) -> float:
+        """Above 1, expectations of the crowd can fulfil themselves."""
+        return self.system.feedback(self.reward.coefficients, self.setting.discount, self.system.observed_crowds())
+
+    def _changed(self, setting: Setting, initial: np.ndarray, bonus: Expression | None) -> "Scenario":
+        setting = replace(setting, expectations=self.setting.expectations)
+        return replace(self, setting=setting, initial=initial, bonus=bonus, near=self)
 
     def _solve(self, start: Crowds, **effort: int) -> Solved:
         return self.system.solve(self.reward.coefficients, self.setting.discount, start, **effort)

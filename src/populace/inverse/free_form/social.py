@@ -55,8 +55,8 @@ class PlannedScenario(Scenario):
         best = planner.optimum(arena, start, self.setting.outlook)
         return Solved(arena, np.asarray(best.flow.crowds), best, False, bool(np.all(best.solved)))
 
-    def steadied(self, steps: int) -> Scenario:
-        return self
+    def feedback(self) -> float:
+        return 0.0
 
     def other_equilibria(self) -> list[np.ndarray]:
         return []
