@@ -1,6 +1,6 @@
 """How near a learned reward is to a true one."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -87,16 +87,17 @@ def judge(model: Model, game: Game | str, *, experts: Evaluation | None = None, 
     if model.setting.first_step or len(model.setting.type_of) != len(game.type_shares):
         raise InputError("To be judged, a model must start at the game's t = 0 and have the game's types.")
     experts = solve(game, temperature=temperature) if experts is None else experts
+    if not isinstance(experts, Evaluation) or experts.policy.shape != game.policy_shape:
+        raise InputError("`experts` must be what `solve` or `evaluate` returns for this game.")
     _, setting, _, start = changed_setting(model, game, {}, None, None)
     start = setting.mass[:, 0] if start is None else start
     learned = model.scenario(setting, Window(np.arange(game.horizon)), start, setting.populations)
     if not learned.solved.converged:
         raise NotConverged("No equilibrium was found for the learned reward in this game.")
     policy = np.tensordot(setting.populations / setting.populations.sum(), np.exp(learned.solved.log_policy), 1)
-    scores = _scores(game, experts, policy.reshape(game.policy_shape))
+    scores = scores_of(policy.reshape(game.policy_shape), experts)
     distance = None if model.method == "cloning" else _distance_along(game, experts, learned)
-    uniform = Scores(*_scores(game, experts, "uniform"))
-    return Judgement(*scores, distance, experts.expected_return, uniform)
+    return Judgement(*astuple(scores)[:-1], distance, experts.expected_return, scores_of("uniform", experts))
 
 
 @in_float64
@@ -114,9 +115,12 @@ def reward_distance(game: Game | str, other: Game, *, temperature: float = 1.0) 
     return _distance(game, experts, np.asarray(_game_rewards(other.arena(), choices)))
 
 
-def _scores(game: Game, experts: Evaluation, policy: Any) -> tuple[float, float, float]:
-    played = evaluate(game, policy)
-    return deviation(experts.policy, played.policy), deviation(experts.flow, played.flow), played.expected_return
+def scores_of(policy: Any, experts: Evaluation) -> Scores:
+    """Any policy that `evaluate` takes, played in the experts' game."""
+    played = evaluate(experts.game, policy)
+    return Scores(
+        deviation(experts.policy, played.policy), deviation(experts.flow, played.flow), played.expected_return
+    )
 
 
 def _distance_along(game: Game, experts: Evaluation, learned: Scenario) -> float | None:

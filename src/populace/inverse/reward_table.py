@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import polars as pl
+from jax.core import Tracer
 from jaxtyping import Array, Float
 
 from populace.core.compiling import quick_jit
@@ -100,7 +101,7 @@ def reward_function(model: "Model", market: Label | None = None) -> Callable[[An
         if np.shape(crowd) not in ([shape] if needs_actions else [shape, shape[:-1]]):
             wanted = f"states and actions, {list(shape)}" if needs_actions else f"states, {list(shape[:-1])}"
             raise InputError(f"The crowd has shape {list(np.shape(crowd))}. This reward reads the shares of {wanted}.")
-        if isinstance(time, jax.core.Tracer) or isinstance(crowd, jax.core.Tracer):
+        if isinstance(time, Tracer) or isinstance(crowd, Tracer):
             return compute(time, crowd)
         return np.asarray(in_float64(compute)(time, crowd))
 

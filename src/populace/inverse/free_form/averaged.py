@@ -1,5 +1,6 @@
 """The default's fit as a result: its reward, how sure that is, and which parts it has."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,7 @@ def fit_averaged(setting: Setting, counts: Counts, *, seed: int) -> Learned:
         "reward": _by_cell(fit, reward),
     }
     crowd = [part.reads is not None and part.chance > 0 for part in parts]
-    notes = []
-    if not all(part.chance for part in parts):
-        left_out = "Attraction to the crowd was" if any(crowd) else "Effects of the crowd were"
-        notes.append(f"{left_out} left out, since no stable equilibrium was found otherwise.")
+    notes = [fit.remark] if fit.remark else []
     if any(crowd) and present[:, crowd].mean(0).max() < _SURE:
         notes.append(
             "These choices do not settle how the crowd matters. The reward averages over the ways in which it might, "
@@ -48,10 +46,11 @@ def fit_averaged(setting: Setting, counts: Counts, *, seed: int) -> Learned:
 
 def _by_cell(fit: Average, reward: AveragedReward) -> dict[str, Any]:
     """[G, S, A]: the mean over the panel's choices of the reward less that period's level, which nothing reveals."""
-    setting, counts, crowds = fit.point.setting, fit.point.counts, fit.point.solved.crowds
+    counts, crowds = fit.point.counts, fit.point.solved.crowds
     periods, weights = counts.shape[TIME], counts.sum((2, 3, 4)) / counts.sum()
     values = reward_values(fit.point.solved.arena, crowds)[:, :periods]
-    [(deviations, _)] = reward.design(setting, Window(np.arange(periods))).features(crowds[:, :periods])
+    design = replace(fit.point.system.design, reward=reward, window=Window(np.arange(periods)))
+    [(deviations, _)] = design.features(crowds[:, :periods])
     deviations = np.tensordot(weights, np.broadcast_to(deviations, (*counts.shape, deviations.shape[-1])), 2)
     is_open = np.isfinite(values)
     level = np.where(is_open, values, 0).sum((-2, -1), keepdims=True) / is_open.sum((-2, -1), keepdims=True)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.special import gammaln
 
 from populace.errors import NotConverged
+from populace.inverse.crowd import View
 from populace.inverse.equilibrium import Crowds, Sensitivity, Solved, System
 from populace.inverse.free_form.basis import PAIRS, Basis, Part
 from populace.inverse.free_form.figures import Counts
@@ -18,14 +19,17 @@ from populace.inverse.free_form.posterior import Posterior
 from populace.inverse.free_form.tables import AveragedReward
 from populace.inverse.scope import Window
 from populace.inverse.setting import TIME, Setting
-from populace.stats.choices import Choices, Curvature, Vector, log_likelihood
+from populace.stats.choices import Choices, Curvature, Slopes, Vector, log_likelihood
 
 _NO_COEFFICIENTS = np.zeros(0)
 _DRAWS = 64
+_LEFT_OUT = "left out, since no stable equilibrium was found otherwise."
 _MAX_STEPS = 25
 _SWEEPS = 40
 _MAX_SAMPLINGS = 10
 _SETTLED, _ROUGH = 0.3, 5.0  # The squared length of a step, in standard errors.
+_WORTH_KEEPING = 0.25
+_LARGE = 10**6  # Cells times coefficients.
 _STABLE = 0.9  # Past this feedback, the crowd all but explains itself.
 _LONGEST_STEP = 4.0  # The root mean square change in the choices' logits.
 
@@ -47,7 +51,20 @@ class Point:
 
     @cached_property
     def system(self) -> System:
-        return System(self.reward.design(self.setting, Window(np.arange(self.setting.periods))))
+        design = self.reward.design(self.setting, Window(np.arange(self.setting.periods)))
+        if not any(self.in_play[block.columns].any() for block in self.reward.crowd.blocks):
+            design = replace(design, extra=None, view=View.of(self.setting, []))
+        return System(design)
+
+    @property
+    def is_large(self) -> bool:
+        return self.counts.size * self.basis.size > _LARGE
+
+    @cached_property
+    def in_play(self) -> Bool[np.ndarray, "K"]:
+        """The coefficients to differentiate. A small model keeps them all, which saves compiling for each subset."""
+        priors = self.basis.priors
+        return np.concatenate([np.full(len(prior.columns), prior.chance > 0 or not self.is_large) for prior in priors])
 
     @cached_property
     def solved(self) -> Solved:
@@ -65,12 +82,18 @@ class Point:
 
     @cached_property
     def sensitivity(self) -> Sensitivity:
-        periods, features = self.counts.shape[TIME], self.reward.slopes(self.system.design, self.solved.crowds)
+        place, features = self.in_play.cumsum() - 1, []
+        for values, columns in self.reward.slopes(self.system.design, self.solved.crowds):
+            if (kept := self.in_play[columns]).any():
+                features.append(Slopes(values[..., kept], place[columns[kept]]))
+        periods = self.counts.shape[TIME]
         return self.system.differentiate(self.solved, features, logit_periods=periods, start=self.crowd_slopes)
 
     @cached_property
     def curvature(self) -> Curvature:
-        return Choices(self.log_policy, self.sensitivity.logits, self.basis.size).curvature(self.counts)
+        found = Choices(self.log_policy, self.sensitivity.logits, self.in_play.sum()).curvature(self.counts)
+        place = np.eye(self.basis.size)[:, self.in_play]
+        return Curvature(place @ found.score, place @ found.information @ place.T, place @ found.magnitude)
 
     @cached_property
     def expected(self) -> Counts:
@@ -89,8 +112,9 @@ class Point:
         return self.system.feedback(_NO_COEFFICIENTS, self.setting.discount, self.solved.crowds)
 
     def within(self, basis: Basis) -> "Point":
-        """The same reward, under other chances for the parts."""
-        return replace(self, basis=basis, near=self.solved.crowds)
+        """The same reward under other chances for the parts, less any part that now has none."""
+        kept = np.concatenate([np.full(len(prior.columns), prior.chance > 0) for prior in basis.priors])
+        return Point(basis, self.setting, self.counts, self.coefficients * kept)
 
     def posterior(self, dispersion: float) -> Posterior:
         score, information, _ = self.curvature
@@ -100,8 +124,7 @@ class Point:
 
     def moved(self, step: Vector) -> "Point":
         slopes = self.sensitivity.crowds
-        assert slopes is not None
-        shift = slopes @ step
+        shift = np.zeros(1) if slopes is None else slopes @ step[self.in_play]
         near = self.solved.crowds + shift / max(1.0, float(np.abs(shift).max()))
         return replace(self, coefficients=self.coefficients + step, near=near, crowd_slopes=slopes)
 
@@ -114,6 +137,7 @@ class Average:
     scales: Float[np.ndarray, "N B"]
     posterior: Posterior
     converged: bool
+    remark: str = ""
 
     def reward(self, rng: np.random.Generator) -> AveragedReward:
         """The posterior mean, with draws around it."""
@@ -125,23 +149,30 @@ class Average:
 def average(setting: Setting, counts: Counts, seed: int) -> Average:
     """Fit with no crowd effect first, and then follow the equilibrium that grows from there."""
     basis = Basis.of(setting, counts)
-    point = Point(basis, setting, counts, np.zeros(basis.size))
+    point = Point(basis.without(_is_rich_or_social), setting, counts, np.zeros(basis.size))
     if not point.solved.converged:
         raise NotConverged(
             "No equilibrium was found even with no reward at all; a game whose transitions jump with the crowd may "
             "have none. Try --method mf-airl, which uses the observed crowd."
         )
-    wide = np.array([[3.0 * (part.reads is None and part.chance > 0.1) for part in basis.parts]])
+    wide = np.array([[3.0 * (part.chance > 0) for part in point.basis.parts]])
     point = _climb(point, wide, None, _ROUGH).point
     if all(part.name != PAIRS for part in basis.parts):
         basis = replace(basis, blank=replace(basis.blank, offset=_pair_effects(point)))
     alone = basis.without(lambda part: part.reads is not None)
     plain = _climb(point.within(alone), wide, seed, _ROUGH)
+    if point.is_large:
+        absent = {part for part, scales in zip(basis.parts, plain.scales.T, strict=True) if not scales.any()}
+        basis = basis.without(lambda part: part in absent and part.reads is None and part.chance < _WORTH_KEEPING)
     for tried in (basis, basis.without(_may_attract)):
         fit = _climb(plain.point.within(tried), plain.scales, seed, _SETTLED)
         if fit.converged and fit.point.feedback < _STABLE:
-            return fit
-    return _climb(plain.point, plain.scales, seed, _SETTLED)
+            return fit if tried is basis else replace(fit, remark=f"Attraction to the crowd was {_LEFT_OUT}")
+    return replace(_climb(plain.point, plain.scales, seed, _SETTLED), remark=f"Effects of the crowd were {_LEFT_OUT}")
+
+
+def _is_rich_or_social(part: Part) -> bool:
+    return part.reads is not None or part.chance < _WORTH_KEEPING
 
 
 def _may_attract(part: Part) -> bool:
@@ -157,13 +188,22 @@ def _climb(point: Point, scales: np.ndarray, seed: int | None, settled: float) -
             if seed is not None:
                 scales = point.posterior(dispersion).sample_scales(scales[-1], sweeps, np.random.default_rng(seed))
         posterior = point.posterior(dispersion)
-        step = posterior.mean(scales) - point.coefficients
+        step = posterior.mean(_without_traces(scales, point.basis)) - point.coefficients
         length = float(step @ posterior.information @ step)
         reached = _advance(point, step, dispersion)
         if reached is None or length < settled:
             break
         point = reached
     return Average(reached or point, scales, posterior, length < _ROUGH)
+
+
+def _without_traces(scales: np.ndarray, basis: Basis) -> np.ndarray:
+    """Leave out of the mean, though not of the uncertainty, the parts that were unlikely and have stayed so.
+
+    Their traces are fitted noise, and a pull of the crowd that amplified them would seem to explain the choices.
+    """
+    chances = np.maximum((scales > 0).mean(0), [part.chance for part in basis.parts])
+    return scales * (chances >= _WORTH_KEEPING)
 
 
 def _advance(point: Point, step: Vector, dispersion: float) -> Point | None:

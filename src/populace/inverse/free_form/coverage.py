@@ -15,7 +15,7 @@ _MOST_LISTED = 1000
 def unseen(setting: Setting, counts: Counts) -> tuple[dict[str, Any], list[str]]:
     """The states in which nobody chose, and the open options that nobody took in the others; and notes on both."""
     allowed = SettingScope(setting, Window(np.arange(setting.choosing_periods))).allowed
-    is_open = setting.by_place(np.broadcast_to(allowed, counts.shape).any((0, 1, 2)), 0) > 0
+    is_open = setting.by_place(np.broadcast_to(allowed, counts.shape).sum((0, 1, 2)), 0) > 0
     taken = setting.by_place(counts.sum((0, 1, 2)), 0) > 0
     states = [setting.places[place] for place in np.flatnonzero(~taken.any(1))]
     cells = np.argwhere(is_open & ~taken & taken.any(1, keepdims=True))

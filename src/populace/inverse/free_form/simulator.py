@@ -53,7 +53,7 @@ def from_dynamics(setting: Setting, lesson: Lesson, samples: int, rng: np.random
 
 def with_mean_dynamics(setting: Setting, drawn: Drawn) -> Setting:
     """Code is never saved, so a model keeps the mean of what its simulator did."""
-    return replace(setting, transition=Dense(drawn.mean((0, 1, 2))))  # ty: ignore[invalid-argument-type]
+    return replace(setting, transition=Dense(drawn.mean((0, 1, 2))))
 
 
 @jax.jit

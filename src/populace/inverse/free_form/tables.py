@@ -74,7 +74,8 @@ class AveragedReward:
         weights = self.crowd.coefficients[:, None]
         tables = [_weighted(_during(window, block), block, weights)[..., 0] for block in self.blocks]
         offset = sum(sorted([*tables, self.offset, plain.offset], key=np.size))
-        return _UncertainDesign(**vars(plain) | {"offset": offset}, reward=self)
+        fields: dict[str, Any] = vars(plain) | {"offset": offset}
+        return _UncertainDesign(**fields, reward=self)
 
     def slopes(self, design: Design, crowds: Float[np.ndarray, "M T C"]) -> list[Slopes]:
         """Of the reward, in each of its features' coefficients."""
@@ -86,10 +87,10 @@ class AveragedReward:
         return found
 
     def features(self, design: Design, crowds: Float[np.ndarray, "M T C"]) -> list[tuple[np.ndarray, Block]]:
-        """[#M, #T, #S, #A, J] for each block."""
+        """[#M, #T, #S, #A, J] for each block, but for those of the crowd in a design that leaves it out."""
         values = [_during(design.window, block) for block in self.blocks]
-        values += self.crowd.features(np, design.view.unpack(crowds))
-        return list(zip(values, [*self.blocks, *self.crowd.blocks], strict=True))
+        values += [] if design.extra is None else self.crowd.features(np, design.view.unpack(crowds))
+        return list(zip(values, [*self.blocks, *self.crowd.blocks], strict=False))
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         blocks, crowd = [*self.blocks, *self.crowd.blocks], self.crowd

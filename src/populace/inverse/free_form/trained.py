@@ -78,8 +78,8 @@ def fit_trained(setting: Setting, counts: Counts, *, method: str, terms: Sequenc
         else Coefficient(term.name, None, None, False, False, note="does not change choices in a way of its own")
         for term, value, is_known in zip(terms, reward.coefficients, identified, strict=True)
     )
-    details = {"crowd": "planned" if method == "plirl" else "observed", "steps": trained.steps}
-    details |= {"last_change": trained.change}
+    crowd = "planned" if method == "plirl" else "observed"
+    details = {"crowd": crowd, "steps": trained.steps, "last_change": trained.change}
     log_policy, fields = log_policy[:, : counts.shape[TIME]], {"coefficients": coefficients}
     return Learned(reward, setting, log_policy, trained.converged, details, notes, fields)
 

@@ -22,7 +22,7 @@ _SETTLED = 1e-3  # The most that a converged fit's last cycle changes the choice
 class State(NamedTuple):
     weights: Any  # The reward's, and then any of the method's own.
     memory: Any  # What a method carries from one update to the next.
-    log_policy: Float[Array, "M T G S A"]
+    log_policy: Float[Array | np.ndarray, "M T G S A"]
 
 
 class Method(Protocol):

@@ -44,8 +44,9 @@ def _strays(model: Model, flow: np.ndarray) -> list[str]:
     beyond = np.maximum(flow.max(0) - seen.max(0), seen.min(0) - flow.min(0))
     if beyond.max() > _FAR and model.method != "cloning":
         place = int(beyond.argmax())
+        low, high = 100 * seen[:, place].min(), 100 * seen[:, place].max()
         notes.append(
             f"This crowd is unlike any in the data, where state {setting.places[place]!r} held from "
-            f"{seen[:, place].min():.0%} to {seen[:, place].max():.0%} of it. The crowd's effect there is extrapolated."
+            f"{low:.3g}% to {high:.3g}% of it. The crowd's effect there is extrapolated."
         )
     return notes
