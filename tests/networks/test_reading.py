@@ -60,6 +60,16 @@ def test_names_stay_as_typed(tmp_path):
     assert read_network(tmp_path / "links.csv").names == ["007", "7", "NA", "a b"]
 
 
+def test_other_spellings_of_a_name_are_one_node():
+    network = read_network([("Ann", "Bob"), ("bob", "Dee"), ("Dee.", "Ann"), ("a1", "A1")])
+    assert network.names == ["A1", "Ann", "Bob", "Dee", "a1"]
+    assert "read as one node: 2" in repr(network)
+
+
+def test_a_stray_word_among_numbered_nodes_is_named():
+    assert "nodes too: 'l2'" in repr(read_network([*((node, node + 1) for node in range(20)), (3, "l2")]))
+
+
 def test_self_links_and_repeats_are_dropped_and_named():
     network = read_network([*NAMED, ("bob", "ann"), ("dee", "dee")])
     assert len(network.edges) == 4
@@ -73,6 +83,7 @@ def test_self_links_and_repeats_are_dropped_and_named():
         ("links.csv", "source,target\nann,bob\ncy,\n", "no 'target'"),
         ("links.csv", "source,target\nann,ann\n", "no link between two different"),
         ("links.csv", "source,target\n1,2\n2,NA\n", "'NA' among numbered nodes"),
+        ("links.csv", "source,target\n1,2\n2,#REF!\n", "'#REF!' among numbered nodes"),
         ("links.csv", "name\nann\nbob\n", "two ends"),
         ("links.csv", "kind,person,friend\nmail,ann,bob\n", "Cannot tell"),
         ("links.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),

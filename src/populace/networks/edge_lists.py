@@ -12,6 +12,7 @@ from populace.errors import DataError, listing
 from populace.networks.reading import tidy_names, whole_number
 from populace.tables.cells import MISSING, as_numbers
 from populace.tables.dates import read_dates
+from populace.tables.labels import labels_of
 from populace.tables.reading import find_column, read_table, scan_table
 from populace.tables.scan import Scan, column_names, folded, matching_columns
 
@@ -20,6 +21,7 @@ _ENDS = (
     ("sender", "recipient"), ("ego", "alter"), ("node1", "node2"), ("from node id", "to node id"),
 )  # fmt: skip
 _TIMES = ("time", "timestamp", "date", "datetime", "round", "period", "year")
+_NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]|(?i:[+-]?inf(inity)?)")
 _NOT_ENDS = re.compile(rf"column1|unnamed.*|(edge|link|row)?(id|index)|weight|{'|'.join(_TIMES)}")
 
 
@@ -61,9 +63,9 @@ def read_links(
             row = frame.filter(pl.col(column).is_null()).row(0)
             raise DataError(f"{scan.name} has a link with no {column!r}, in the row {row}. Fill it in or remove it.")
 
-    names, numbers = _numbered(pl.concat([frame[end].alias("name") for end in ends]), scan)
+    names, numbers, remarks = _numbered(pl.concat([frame[end].alias("name") for end in ends]), scan)
     times = _time_ranks(frame[columns[2]], scan, time_format) if timed else np.empty(0)
-    return Links(names, numbers.reshape(2, -1).T, times, notes)
+    return Links(names, numbers.reshape(2, -1).T, times, notes + remarks)
 
 
 def read_weight_table(table: Any) -> dict[int | str, float]:
@@ -78,17 +80,26 @@ def read_weight_table(table: Any) -> dict[int | str, float]:
     return dict(zip(nodes, numbers, strict=True))
 
 
-def _numbered(cells: pl.Series, scan: Scan) -> tuple[list[int | str], np.ndarray]:
-    """The sorted names in `cells`, and each cell's place among them."""
-    texts = cells.unique().to_list()
+def _numbered(cells: pl.Series, scan: Scan) -> tuple[list[int | str], np.ndarray, tuple[str, ...]]:
+    """The sorted names in `cells`, each cell's place among them, and notes on names that may be slips."""
+    texts, notes = cells.unique().sort().to_list(), ()
     words = [text for text in texts if whole_number(text) is None]
-    if 0 < len(words) < len(texts) and all(word.lower() in MISSING for word in words):
+    if 0 < len(words) < len(texts) and all(word.lower() in MISSING or _NO_NUMBER.fullmatch(word) for word in words):
         raise DataError(
             f"{scan.name} has {words[0]!r} among numbered nodes. Fill in or remove the links that lack an end."
         )
+    if 0 < len(words) <= len(texts) / 10:
+        notes += (f"Most nodes are numbers, but these are nodes too: {listing(words, most=3)}.",)
     tidy = tidy_names(texts)
+    if words:
+        typed = [str(name) for name in tidy]
+        labels = labels_of(typed, "name", scan)
+        tidy = [label if isinstance(label := labels.get(name), str) else name for name in typed]
+        if respelled := [f"{name!r} as {label!r}" for name, label in zip(typed, tidy, strict=True) if name != label]:
+            notes += (f"Other spellings of a name, read as one node: {len(respelled):,} (the first, {respelled[0]}).",)
     place = {name: number for number, name in enumerate(sorted(set(tidy)))}
-    return list(place), cells.replace_strict(texts, [place[name] for name in tidy], return_dtype=pl.Int64).to_numpy()
+    numbers = cells.replace_strict(texts, [place[name] for name in tidy], return_dtype=pl.Int64)
+    return list(place), numbers.to_numpy(), notes
 
 
 def _as_table(table: Any) -> Any:
