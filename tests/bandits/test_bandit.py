@@ -214,6 +214,17 @@ def test_an_added_arm_comes_to_be_played_where_it_is_best():
     assert play(bandit, 600, seed=1)[1][-200:].mean() > 0.88
 
 
+def test_decisions_go_on_while_a_new_arm_waits_for_a_retraining(monkeypatch):
+    bandit, decisions = Bandit([0, 1]), []
+    play(bandit, 1500)
+    while not bandit.retraining_due:
+        play(bandit, 1)
+    monkeypatch.setattr("populace.bandits.bandit._let_others_run", lambda: decisions.extend(play(bandit, 1)[0]))
+    bandit.add_arm(2)
+    assert len(decisions) > 2
+    assert 2 in {decision.arm for decision in play(bandit, 100)[0]}
+
+
 def test_a_retired_arm_comes_back_with_what_it_knew():
     bandit = Bandit(3)
     play(bandit, 300)
@@ -239,7 +250,7 @@ def test_a_new_arm_with_features_is_judged_by_them():
 
 def test_categories_gaps_and_late_arrivals_all_carry_information():
     bandit, rng, hits = Bandit(["a", "b", "c"]), np.random.default_rng(0), []
-    for step in range(1500):
+    for step in range(1900):
         city = rng.choice(["Oslo", "Lima"] if step < 1100 else ["Oslo", "Lima", "Pune"])
         age = [None, math.nan, pd.NA][step % 3] if rng.random() < 0.3 else rng.normal(40, 9)
         best = "c" if city == "Pune" else "a" if (city == "Oslo") == (isinstance(age, float) and age == age) else "b"
@@ -247,7 +258,7 @@ def test_categories_gaps_and_late_arrivals_all_carry_information():
         hits.append(decision.arm == best)
         bandit.update(decision, hits[-1])
     assert np.mean(hits[900:1100]) > 0.95
-    assert np.mean(hits[-100:]) > 0.9
+    assert np.mean(hits[-300:]) > 0.95
 
 
 def test_a_warm_start_is_good_from_the_first_decision():

@@ -65,6 +65,12 @@ def test_a_bad_cell_is_named(cli, table, cell, message):
     assert "data row 601" in result.err
 
 
+def test_other_spellings_of_a_label_or_a_category_change_nothing(table):
+    clean = bandits.run(table, "offer")
+    table.write_text(table.read_text().replace("coffee", "Coffee.", 3).replace("web", "WEB", 5))
+    assert bandits.run(table, "offer").log().equals(clean.log())
+
+
 def test_the_table_is_never_overwritten(cli, table):
     before = table.read_bytes()
     assert cli("bandit", "run", table, "--label", "offer", "--log", table).code == 2

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.special import expit, logsumexp
 from sklearn.datasets import load_digits
@@ -173,6 +174,16 @@ def test_on_noisy_linear_rewards_the_default_keeps_up_with_linucb():
     rewards = means + rng.normal(size=means.shape)
     tuned = min(regret(Bandit(5, "linucb", alpha=alpha), contexts, means, rewards) for alpha in (0.1, 0.5))
     assert regret(Bandit(5), contexts, means, rewards) < 1.8 * tuned
+
+
+def test_the_default_shrinks_columns_that_tell_nothing():
+    rng, spreads = np.random.default_rng(0), []
+    log = pl.DataFrame(rng.normal(size=(2000, 30))).with_columns(arm=np.arange(2000) % 3, reward=rng.random(2000) < 0.4)
+    for method in ("inlucb", "linucb"):
+        bandit = Bandit(3, method)
+        bandit.warm_start(log)
+        spreads.append(np.std([list(bandit.expected_rewards(row).values()) for row in rng.normal(size=(100, 30))]))
+    assert spreads[0] < 0.6 * spreads[1]
 
 
 def test_a_lone_column_beside_a_wide_embedding_is_not_projected_away():

@@ -195,20 +195,24 @@ class Bandit(Result):
             _let_others_run()
 
     def add_arm(self, arm: Arm, features: Context = None) -> None:
-        """Add an arm, with `features` if the others were given theirs so. A retired arm comes back as it was."""
-        arm, roster = checked_name(arm), self._roster
+        """Add an arm, with `features` if the others were given theirs so. A retired arm comes back as it was.
+
+        A new arm without features waits for a retraining that is under way. Other threads go on choosing meanwhile.
+        """
+        arm = checked_name(arm)
         with self._lock:
-            if arm in roster.live:
-                raise InputError(f"There is already an arm {arm!r}. Give the new one another name.")
-            _checked_floor(self._floor, len(roster.live) + 1)
-            if features is not None and roster.features is None:
-                raise InputError("The other arms were made without features. Leave them out, or give them to `choose`.")
-            row, layout, retired = None, self._layouts.features, roster.retired()
-            if features is not None or (roster.features is not None and arm not in retired):
-                row, layout = read_row(features, layout, FEATURES)
-            slot = retired[arm] if arm in retired else self._open_slot(set(retired.values()))
-            roster.place(arm, slot, row)
-            self._layouts = self._layouts._replace(features=layout)
+            self._place_for(arm, features)
+        while True:
+            with self._lock:
+                known = arm in self._roster.names
+                if known or self._policy is None or not self._policy.make_way():
+                    slot, row, layout = self._place_for(arm, features)
+                    if self._policy is not None and not known:
+                        self._policy.open_slot(slot)
+                    self._roster.place(arm, slot, row)
+                    self._layouts = self._layouts._replace(features=layout)
+                    return
+            _let_others_run()
 
     def retire_arm(self, arm: Arm) -> None:
         """Stop offering an arm. Rewards for its past decisions are still taken."""
@@ -300,7 +304,20 @@ class Bandit(Result):
         if self._retraining == "spread" and self._policy.due:
             self._policy.advance()
 
-    def _open_slot(self, retired: set[int]) -> int:
+    def _place_for(self, arm: Arm, features: Context) -> tuple[int, np.ndarray | None, Layout | None]:
+        """The slot and the row of features that `arm` would get, and the features' layout then. Nothing changes."""
+        roster = self._roster
+        if arm in roster.live:
+            raise InputError(f"There is already an arm {arm!r}. Give the new one another name.")
+        _checked_floor(self._floor, len(roster.live) + 1)
+        if features is not None and roster.features is None:
+            raise InputError("The other arms were made without features. Leave them out, or give them to `choose`.")
+        row, layout, retired = None, self._layouts.features, roster.retired()
+        if features is not None or (roster.features is not None and arm not in retired):
+            row, layout = read_row(features, layout, FEATURES)
+        return retired[arm] if arm in retired else self._free_slot(set(retired.values())), row, layout
+
+    def _free_slot(self, retired: set[int]) -> int:
         """A slot for a new arm: a retired arm's, if nothing refers to it any more, or else a new one."""
         if retired and self._policy is not None:
             retired -= self._policy.remembered() | {waiting[1] for waiting in self._pending.waiting.values()}
@@ -309,7 +326,6 @@ class Bandit(Result):
             raise InputError(f"There are already {MAX_ARMS:,} arms, which is the limit. Retire some first.")
         if self._policy is not None:
             self._method.check_size(_shape(self._layouts), slot + 1)
-            self._policy.open_slot(slot)
         return slot
 
     def _by_name(self, slots: np.ndarray, values: np.ndarray) -> dict[Arm, float]:

@@ -155,12 +155,14 @@ class ContextualPolicy(Policy):
     def open_slot(self, slot: int) -> None:
         if self.shape.features:
             return
-        self._finish()
         self.heads = max(self.heads, slot + 1)
         self._last = None
         if self.model is not None:
             self.model.heads = self.heads
             self.method.open_head(self.model, slot)
+
+    def make_way(self) -> bool:
+        return not self.shape.features and self._retraining is not None and self.advance()
 
     def remembered(self) -> set[int]:
         return set() if self.shape.features else set(np.unique(self.history.heads[: self.history.count]).tolist())
@@ -224,15 +226,11 @@ class ContextualPolicy(Policy):
         return self._last[1]
 
     def _log(self, row: np.ndarray, slot: int, reward: float, stage: int) -> int:
-        if self._retraining is not None and self.history.count - self._retraining.end >= self.history.slack:
-            self._finish()  # The ring is about to overwrite rows that the retraining reads.
+        while self._retraining is not None and self.history.count - self._retraining.end >= self.history.slack:
+            self.advance()  # The ring is about to overwrite rows that the retraining reads.
         head = 0 if self.shape.features else slot
         self.history.append(row, head, reward, stage)
         return head
-
-    def _finish(self) -> None:
-        while self._retraining is not None:
-            self.advance()
 
     def _install(self, model: Model, inputs: np.ndarray) -> None:
         self.model, self._inputs, self._last = model, inputs, None

@@ -88,8 +88,8 @@ class InlUcb(Contextual):
         else:
             model.notes["trust"] = yield from _trust(before, lesson, model, dispersion)
             network = yield from before.network()
-        # Inputs that a trusted network makes sense of stay worth exploring, even if no line through them does.
-        stretch = max(before.model.notes["stretch"][1] if before else 0.0, model.notes["trust"][0])
+        # Inputs that a well trusted network makes sense of stay worth exploring, even if no line through them does.
+        stretch = max(before.model.notes["stretch"][1] if before else 0.0, model.notes["trust"][0] ** 4)
         model.notes["stretch"] = np.full(2, stretch)
         keeps_encoder = before is not None and not before.pairs
         model.notes["spacing"] = before.model.notes["spacing"] if keeps_encoder else _spacing(lesson)

@@ -1,6 +1,5 @@
 """Users' tables as contexts: labelled tables, and logs of past decisions."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,8 +11,9 @@ from populace.bandits.arms import Arm
 from populace.bandits.contexts import MAX_VALUE, Context
 from populace.errors import DataError, suggestion
 from populace.tables.cells import is_missing, number_of
-from populace.tables.labels import loose_key, match_labels, natural_key
-from populace.tables.reading import Source, find_column, read_table
+from populace.tables.labels import labels_of, match_labels, natural_key
+from populace.tables.panel import Label
+from populace.tables.reading import Source, find_column, read_table, scan_table
 from populace.tables.scan import matching_columns
 
 
@@ -123,8 +123,10 @@ def _arms(cells: pl.Series, known: Sequence[Arm] | None) -> list[Arm]:
         raise _refusal(cells, cells.is_null(), "Fill it in, or remove those rows.")
     texts = cells.unique().sort().to_list()
     if known is None:
-        whole = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0)?", text) for text in texts)
-        by_text = {text: int(loose_key(text)) if whole else text for text in texts}
+        labels = _labels(cells)
+        if unlabelled := [text for text in texts if text not in labels]:
+            raise _refusal(cells, cells.is_in(unlabelled), "The rest are numbers. Fill it in, or remove those rows.")
+        by_text = {text: str(label) if isinstance(label, float) else label for text, label in labels.items()}
     else:
         places = dict(zip(texts, match_labels(texts, known), strict=True))
         if unknown := [text for text in texts if places[text] is None]:
@@ -132,6 +134,11 @@ def _arms(cells: pl.Series, known: Sequence[Arm] | None) -> list[Arm]:
             raise _refusal(cells, bad, f"There is no such arm. {suggestion(cells.filter(bad)[0], known)}")
         by_text = {text: known[place] for text, place in places.items() if place is not None}
     return [by_text[text] for text in cells]
+
+
+def _labels(cells: pl.Series) -> dict[str, Label]:
+    """As in a panel, `Tea` and `tea` are one label."""
+    return labels_of(cells.unique().to_list(), cells.name, scan_table(cells.to_frame()))
 
 
 def _numbers(cells: pl.Series, low: float, high: float, wanted: str) -> np.ndarray:
@@ -173,4 +180,4 @@ def _context_column(cells: pl.Series) -> pl.Series:
         raise _refusal(
             cells, words, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column."
         )
-    return cells
+    return cells.replace({text: label for text, label in _labels(cells).items() if isinstance(label, str)})

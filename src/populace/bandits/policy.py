@@ -53,6 +53,10 @@ class Policy(ABC):
         """Take in one reward of many, before a retraining that will use them all."""
         self.learn(row, slot, reward, probability, 0)
 
+    def make_way(self) -> bool:
+        """Do a slice of whatever must end before `open_slot`, and tell whether there was any to do."""
+        return False
+
     @property
     def due(self) -> bool:
         """Whether a retraining is due or under way."""
