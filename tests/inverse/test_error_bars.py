@@ -86,3 +86,23 @@ def test_cloned_agents_narrow_only_the_textbook_errors(town):
     assert error(panel, cluster_by="family") == pytest.approx(alone, rel=0.1)
     assert error(panel, cluster_by="family", errors="bootstrap", draws=60) == pytest.approx(alone, rel=0.25)
     assert error(panel, cluster_by=["family", "time"]) >= error(panel, cluster_by="family")
+
+
+def test_a_small_crowd_that_looks_surer_than_it_is_gets_a_wider_interval():
+    game, solution = malware_play()
+    panel = populace.read_panel(populace.simulate(game, 1000, seed=5001, policy=solution))
+    default, textbook = (
+        populace.fit(panel, "state + state*mean(state) + action", game, errors=kind, checks=False).coefficients[1]
+        for kind in ("default", "textbook")
+    )
+    assert default.interval[0] < -0.1 < textbook.interval[0]
+
+
+def test_a_crowd_term_with_no_best_value_gets_no_number_and_the_others_stand():
+    game, solution = malware_play()
+    panel = populace.read_panel(populace.simulate(game, 1000, seed=5022, policy=solution))
+    model = populace.fit(panel, "state + state*mean(state) + action", game, checks=False)
+    crowd, cleaning = model.coefficients[1:]
+    assert not crowd.identified and crowd.estimate is None and "no best value" in crowd.note
+    assert cleaning.estimate == pytest.approx(-0.5, abs=0.1)
+    assert model.predict(bonus="action").undetermined

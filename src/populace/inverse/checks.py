@@ -117,6 +117,7 @@ def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[C
         if "time" in term.expression.names or fit.problem.evidence.setting.columns.get("time") in term.expression.names:
             made = [check for check in made if not check.is_trend]
         reasons = [reason for check in made if (reason := _objection(check, index, item, term, varies[index, TIME]))]
+        reasons += [f"it {item.note}"] if item.note else []
         if varies[index, STATE] and varies[index, ACTION] and any(check.found_memory for check in checks):
             reasons.append("agents remember more than their state, so hidden tastes or duration may pass for this term")
         if term.reads_crowd and fit.likelihood.on_edge:
@@ -126,9 +127,7 @@ def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[C
         values += [
             float(c.fit.coefficients[index]) for c in made if c.fit is not None and c.fit.maximum.identified[index]
         ]
-        judged.append(
-            replace(item, robust=not reasons, range=(min(values), max(values)), note="; ".join(reasons) or item.note)
-        )
+        judged.append(replace(item, robust=not reasons, range=(min(values), max(values)), note="; ".join(reasons)))
     return judged
 
 

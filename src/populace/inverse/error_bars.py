@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from populace.errors import InputError, NotConverged, listing, suggestion
+from populace.inverse.bend import allowing_for_bend
 from populace.inverse.estimation import Estimate, estimate
 from populace.inverse.likelihood import Problem
 from populace.runtime.parallel import parallel_map
@@ -74,7 +75,7 @@ def default_errors(fit: Estimate) -> tuple[Uncertainty, str]:
         # A few states are no sample of states, and the agents give a sound error of their own.
         ways = {name: keys for name, keys in ways.items() if name not in ("state", "destination")}
     sandwiches = {name: found for name, keys in ways.items() if (found := table.sandwich(keys)) is not None}
-    uncertainty = widest(textbook, sandwiches, ways.keys() - {"agent"}, 3.5 if "agent" in sandwiches else 1.5)
+    uncertainty = widest(textbook, sandwiches, ways.keys() - {"agent"}, has_agents="agent" in sandwiches)
     if set(uncertainty.sources) - {"agent"}:
         return uncertainty, f"clustered, the widest of {listing(uncertainty.sources)}, since the data show shocks"
     kind = "clustered by agent" if uncertainty.sources else "textbook"
@@ -91,7 +92,8 @@ def named_errors(
     if kind == "textbook":
         return Uncertainty.of(identification.covariance, kind), "textbook: every choice is taken to be independent"
     if kind == "default":
-        return default_errors(fit)
+        uncertainty, description = default_errors(fit)
+        return allowing_for_bend(fit, uncertainty), description
     if fit.mixture is not None:
         raise InputError("With hidden types, errors are clustered by agent. Use --errors default or bootstrap.")
     table = _Table(fit)

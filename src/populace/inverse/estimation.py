@@ -1,7 +1,7 @@
 """Solve a `Problem`: by plain maximum likelihood, with instruments, or as a mixture of hidden types."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -85,7 +85,7 @@ def estimate(
     own = np.delete(np.arange(len(scales)), len(problem.terms) + np.arange(len(problem.instruments)))
     mixture = Mixture.of(likelihood, choices) if problem.hidden_types > 1 else None
     spread = scales[own] if mixture is None else np.append(scales, np.ones(mixture.size))
-    free = ~np.isin(np.arange(len(spread)), fixed)
+    free = ~np.isin(np.arange(len(spread)), [*fixed, *problem.held])
     reached: dict[bytes, tuple[Solved, Choices, Matrix | None]] = {}
 
     def evaluate(parameters: Vector) -> Evaluation:
@@ -116,6 +116,12 @@ def estimate(
     maximum = maximise(evaluate, start, spread, tolerance=tolerance, give_up=lambda: likelihood.struggles >= patience)
     if maximum is None:
         return None
+    if problem.held:
+        # The others' errors must allow for not knowing the held terms.
+        free[:] = True
+        curvature = evaluate(maximum.estimate)[1]()
+        maximum = replace(maximum, curvature=curvature, identification=identify(curvature, spread))
+        maximum.unbounded[list(problem.held)] = True
     if near is not None:
         # A coefficient that starts at infinity, to all intents, has nowhere left to run.
         stays_far = np.flatnonzero(near.maximum.unbounded[: len(near.problem.terms)])

@@ -77,6 +77,11 @@ def gather(
         if not panel.moves:
             transition, thin = estimate_transition(panel)
             notes += thin
+    if len(panel.actions) < 2:
+        raise DataError(
+            f"Every choice in the panel is {panel.actions[0]!r}, so there is nothing to explain. Check the columns "
+            "given as --state and --action, and any --where."
+        )
     if discount is None:
         discount = YEARLY_DISCOUNT ** (1 / (panel.periods_per_year or 1))
     _check_timing(panel, discount, periods, expectations, has_end=bool(periods or horizon))
@@ -156,10 +161,12 @@ def with_hidden_types(evidence: Evidence, membership: np.ndarray) -> Evidence:
 
 def check_size(shape: Sequence[int]) -> None:
     if np.prod(shape, dtype=float) > MAX_CELLS:
-        axes = ", ".join(f"{size:,} {name}s" for size, name in zip(shape, CELL, strict=True)).replace("time", "period")
+        named = zip(shape, ("markets", "periods", "groups", "states", "actions"), strict=True)
+        axes = ", ".join(f"{size:,} {name}" for size, name in named if size > 1)
         raise InputError(
             f"The model is too large: {axes} make {np.prod(shape, dtype=float):,.0f} cells, and the limit is "
-            f"{MAX_CELLS:,}. Merge states or periods, shorten the horizon, or round a trait that has many values."
+            f"{MAX_CELLS:,}. Merge states or periods, shorten the horizon, or round a trait that has many values. "
+            "If the state is an identifier, give it as --agent; if it is a measurement, use --bins."
         )
 
 

@@ -76,7 +76,8 @@ class Forecast(Reportable):
         if not self.change:
             start = _percent(self.flow[0, state])
             return f"With no change, {span}, state {self.states[state]!r} goes from {start} to {after} of the crowd."
-        said = f"With {self.change}, {span}, state {self.states[state]!r} ends with {after} of the crowd instead of {before}."
+        outcome = f"state {self.states[state]!r} ends with {after} of the crowd instead of {before}"
+        said = f"With {self.change}, {span}, {outcome}."
         if self.undetermined:
             return f"{said} But this is one of many answers that fit the data: it rests on what choices cannot reveal."
         if self.change_range is None:

@@ -13,7 +13,7 @@ from populace.inverse.evidence import with_hidden_types
 from populace.inverse.likelihood import Likelihood, Problem
 from populace.inverse.model import Model
 from populace.inverse.rewards import FormulaReward
-from populace.inverse.search import first_fit, refit
+from populace.inverse.search import first_fit, held_short, refit
 from populace.inverse.setting import Setting
 from populace.runtime.display import format_cell
 from populace.stats.clusters import Z95, Uncertainty
@@ -24,9 +24,15 @@ ErrorBars = Callable[[Estimate], tuple[Uncertainty, str]]
 
 def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_checks: bool, seed: int) -> Model:
     fit, other = _both_crowds(problem, seed)
+    is_discount_lost = problem.learn_discount and not (
+        fit.maximum.converged and fit.maximum.identified[problem.size - 1]
+    )
+    if is_discount_lost:
+        fit, other = _both_crowds(replace(problem, learn_discount=False), seed)
     problem, maximum = fit.problem, fit.maximum
     uncertainty, errors = error_bars(fit)
     found = coefficients([term.name for term in problem.terms], maximum, uncertainty)
+    found = _with_held_terms(found, fit)
     converged, tolerance = maximum.converged, checks.refit_tolerance(fit, uncertainty.std_error)
 
     parts = held_out.split(problem.evidence, seed)
@@ -48,10 +54,10 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
     held = _held_out_likelihood(fit, parts, shorter) if converged and parts else None
 
     size = problem.size
-    blind = maximum.identification.blind[:size] * fit.likelihood.scales[:size, None]
-    blind = blind[:, np.abs(blind).max(0, initial=0) > 0]
     details: dict[str, Any] = {"formula": formula, "crowd": problem.crowd, "errors": errors, "other_crowd": beside}
     details |= {"checks": [check.to_dict(len(found)) for check in made] if run_checks else []}
+    if is_discount_lost:
+        details["discount_estimate"] = {"identified": False, "estimate": None, "interval": None}
     return Model(
         method="formula",
         setting=replace(_final_setting(fit), discount=fit.discount),
@@ -62,7 +68,7 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
         held_out=held_out.scores(problem.evidence, parts, held),
         coefficients=tuple(found),
         covariances=uncertainty.covariances[:, :size, :size],
-        blind=blind / np.abs(blind).max(0, initial=0) / fit.likelihood.scales[:size, None],
+        blind=_blind(fit),
         variants=tuple(variant for check in made if run_checks and (variant := check.variant())),
         details=details | _remedies(fit, uncertainty),
         notes=(*notes, *problem.evidence.notes),
@@ -87,7 +93,29 @@ def _both_crowds(problem: Problem, seed: int) -> tuple[Estimate, Estimate | None
             "No equilibrium was found, even with no crowd effect in the reward; a game whose transitions jump with "
             "the crowd may have none. Try --crowd observed."
         )
-    return equilibrium, observed
+    return (equilibrium if equilibrium.maximum.converged else held_short(equilibrium) or equilibrium), observed
+
+
+def _with_held_terms(found: list[Coefficient], fit: Estimate) -> list[Coefficient]:
+    covariance = fit.maximum.identification.covariance
+    for held in fit.problem.held:
+        is_tied = covariance[held] ** 2 > 0.8 * covariance[held, held] * covariance.diagonal()
+        note = f"moves with {found[held].term}, which has no best value"
+        found = [
+            replace(item, note=note) if tied and item.identified else item
+            for item, tied in zip(found, is_tied, strict=False)
+        ]
+        note = "has no best value: the likelihood rises for as long as a stable equilibrium can be followed"
+        found[held] = replace(found[held], note=note)
+    return found
+
+
+def _blind(fit: Estimate) -> np.ndarray:
+    """The directions in which the data do not pin the reward down, each worth about one unit of reward."""
+    size, scales = fit.problem.size, fit.likelihood.scales[: fit.problem.size, None]
+    blind = np.hstack([fit.maximum.identification.blind[:size] * scales, np.eye(size)[:, fit.maximum.unbounded[:size]]])
+    blind = blind[:, np.abs(blind).max(0, initial=0) > 0]
+    return blind / np.abs(blind).max(0, initial=0) / scales
 
 
 def _final_setting(fit: Estimate) -> Setting:
@@ -143,13 +171,9 @@ def _crowd_notes(
 def _remedies(fit: Estimate, uncertainty: Uncertainty) -> dict[str, Any]:
     problem, found = fit.problem, {}
     if problem.learn_discount:
-        index, known = len(problem.terms), bool(fit.maximum.identified[len(problem.terms)])
-        ends = [fit.maximum.estimate + sign * Z95 * uncertainty.std_error[index] for sign in (-1, 1)]
-        found["discount_estimate"] = {
-            "identified": known,
-            "estimate": fit.discount if known else None,
-            "interval": [problem.discount_at(end) for end in ends] if known else None,
-        }
+        margin = Z95 * uncertainty.std_error[len(problem.terms)]
+        ends = [problem.discount_at(fit.maximum.estimate + sign * margin) for sign in (-1, 1)]
+        found["discount_estimate"] = {"identified": True, "estimate": fit.discount, "interval": ends}
     if fit.mixture is not None:
         found["hidden_type_shares"] = fit.type_shares
     if problem.instruments:

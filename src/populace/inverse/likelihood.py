@@ -34,6 +34,7 @@ class Problem:
         learn_discount: Whether the logit of the discount follows the terms' coefficients as one more parameter.
         instruments: Terms outside the reward that stand in for those named in `endogenous`.
         last_period: Where the file is taken to end, if before it does.
+        held: The positions of crowd terms that have no best value, and keep the one that they start from.
     """
 
     evidence: Evidence
@@ -45,6 +46,7 @@ class Problem:
     endogenous: Sequence[str] = ()
     hidden_types: int = 1
     last_period: int | None = None
+    held: Sequence[int] = ()
 
     @property
     def size(self) -> int:

@@ -222,11 +222,10 @@ def _intervals(
     if spreads is None:
         return {"undetermined": True}, None if gain is None else float(gain)
     change = after.shares[shown] - before.shares[shown]
-    return {
-        "baseline_interval": on_log_odds(before.shares[shown], spreads[0]),
-        "flow_interval": on_log_odds(after.shares[shown], spreads[1]),
-        "change_interval": np.array([change - Z95 * spreads[2], change + Z95 * spreads[2]]),
-    }, None if gain is None else float(gain)
+    baseline, flow = on_log_odds(before.shares[shown], spreads[0]), on_log_odds(after.shares[shown], spreads[1])
+    ends = np.clip([change - Z95 * spreads[2], change + Z95 * spreads[2]], flow[0] - baseline[1], flow[1] - baseline[0])
+    bounds = {"baseline_interval": baseline, "flow_interval": flow, "change_interval": ends}
+    return bounds, None if gain is None else float(gain)
 
 
 def _under_checks(

@@ -36,6 +36,8 @@ def refit(problem: Problem, near: Estimate, *, tolerance: float = 1e-4, patience
     crowd = [index for index, term in enumerate(problem.terms) if term.reads_crowd]
     is_alike = near.solved.is_equilibrium and problem.discount == near.problem.discount and not extra
     climb = partial(estimate, problem, near=near, tolerance=tolerance, patience=patience)
+    if problem.held:
+        return climb(start)
     if problem.crowd == "observed" or not crowd or (is_alike and not near.maximum.unbounded[crowd].any()):
         found = climb(start)
         if found is not None or problem.crowd == "observed" or not crowd:
@@ -43,6 +45,25 @@ def refit(problem: Problem, near: Estimate, *, tolerance: float = 1e-4, patience
     start[crowd] = 0
     plain = estimate(replace(problem, crowd="observed"), start, tolerance=max(tolerance, 0.3), fixed=crowd)
     return plain and climb(plain.maximum.estimate)
+
+
+def held_short(stalled: Estimate) -> Estimate | None:
+    """Where the likelihood rises for as long as an equilibrium can be followed: the best fit of the other terms.
+
+    The crowd terms are held at the mildest values that fit about as well as those where the climb stalled.
+    """
+    crowd = [index for index, term in enumerate(stalled.problem.terms) if term.reads_crowd]
+    if not (crowd and stalled.likelihood.struggles) or stalled.mixture is not None:
+        return None
+    problem, far = replace(stalled.problem, held=crowd), stalled.maximum.estimate
+    plain = estimate(replace(problem, crowd="observed"), np.zeros(len(far)), tolerance=0.3)
+    assert plain is not None
+    for part in (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.5, 0.9, 1):
+        start = (1 - part) * plain.maximum.estimate + part * far
+        found = estimate(problem, start, near=stalled if part > 0.1 else None, tolerance=0.01, patience=5)
+        if found and found.maximum.converged and found.maximum.log_likelihood > stalled.maximum.log_likelihood - 2:
+            return found
+    return None
 
 
 def _best_mixture(problem: Problem, seed: int) -> Estimate | None:

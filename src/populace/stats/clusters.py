@@ -6,7 +6,7 @@ by both, so that the estimate plus or minus 1.96 standard errors is always the 9
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +76,7 @@ class Uncertainty:
     std_error: Vector
     covariances: Float[np.ndarray, "C K K"]
     sources: tuple[str, ...]  # The clusterings, or the kind of error, that counted.
+    open_side: Mapping[int, str] = field(default_factory=dict)  # "lower" or "upper", where the data may set no bound.
 
     @classmethod
     def of(cls, covariance: Matrix, source: str) -> "Uncertainty":
@@ -135,17 +136,19 @@ def widest(
     textbook: Matrix,
     sandwiches: Mapping[str, Sandwich],
     doubtful: Collection[str] = (),
-    least_freedom: float = _LEAST_FREEDOM,
+    *,
+    has_agents: bool = False,
 ) -> Uncertainty:
     """For each coefficient, the largest error that any of the clusterings shows, and never less than the textbook's.
 
     The largest of several noisy figures would be too large for data with no shocks. So the clusterings named in
     `doubtful` count only if one of them shows shocks, and those with a handful of clusters only if they do themselves.
-    They say nothing of a coefficient for which they have under `least_freedom` degrees of freedom.
+    Where clusters of agents give a sound error already, it takes more evidence to overrule it.
     """
+    level, least_freedom = (0.02, 3.5) if has_agents else (_LEVEL, _LEAST_FREEDOM)
     floor = textbook.diagonal()
     has_shocks = any(
-        found.exceeds(floor, _LEVEL / len(doubtful)) for name, found in sandwiches.items() if name in doubtful
+        found.exceeds(floor, level / len(doubtful)) for name, found in sandwiches.items() if name in doubtful
     )
     variances, covariances = {"textbook": floor}, [textbook]
     for name, found in sandwiches.items():

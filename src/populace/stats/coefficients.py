@@ -51,7 +51,9 @@ def coefficients(terms: Sequence[str], maximum: Maximum, uncertainty: Uncertaint
         elif not maximum.identified[index]:
             found.append(Coefficient(term, None, None, False, False, note=_why_blind(index, terms, maximum)))
         elif np.isfinite(error):
-            found.append(Coefficient(term, estimate, error, True))
+            side = uncertainty.open_side.get(index)
+            note = f"may have no {side} bound: the likelihood flattens out on that side" if side else ""
+            found.append(Coefficient(term, estimate, error, True, note=note))
         else:
             found.append(Coefficient(term, estimate, None, True, note="has no error bar: too few clusters bear on it"))
     return found
