@@ -149,7 +149,8 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
         seen = assess(arena, state.policy, temperature, state.settled)
         # Late periods count in full: under a discount they could be wrong without showing in the exploitability.
         gap = jnp.maximum(seen.exploitability, seen.worst_gap).max()
-        error = seen.mismatch if is_soft else jnp.maximum(gap, seen.mismatch)
+        # Far from a soft equilibrium every policy's mismatch is near 1, and only the gap tells them apart.
+        error = seen.mismatch * (1 + gap / settings.temperature) if is_soft else jnp.maximum(gap, seen.mismatch)
         error = jnp.where(jnp.isfinite(seen.objective.sum() + gap + error), error, jnp.inf)
         better, halved = (error < least) | (count == 0), (error < mark / 2) | (count == 0)
         figures = jnp.concatenate([part.ravel() for part in (error, seen.mismatch, *seen[3:7], seen.mass)])

@@ -96,10 +96,11 @@ class _Footing(NamedTuple):
     strain: float  # How far the prediction missed the path, against what is comfortable.
 
 
-def follow(conditions: Conditions, point: Point, lag: float = 0.0) -> Iterator[Proposal]:
+def follow(conditions: Conditions, point: Point, lag: float, patience: float) -> Iterator[Proposal]:
     """Trace the path in the logs of the policy and of the barrier, from a barrier high enough that it has no fold.
 
-    Each period's barrier falls `lag` later than the one before, in units of its log.
+    Each period's barrier falls `lag` later than the one before, in units of its log. Paths vary widely in length, so
+    this one is dropped after `patience` strides that gain no depth.
     """
     path = _Path(conditions, lag)
     here = yield from _correct(path, point, path.top, None)
@@ -107,7 +108,9 @@ def follow(conditions: Conditions, point: Point, lag: float = 0.0) -> Iterator[P
         return
     side = -here.found.orientation
     tangent, length, dived_at = _tangent(here.found, side), 0.5, 0.0
-    while length > 1e-7 and np.log(_DEEPEST) < here.level < path.top + 10:
+    deepest, idle = here.level, 0
+    while length > 1e-7 and idle < patience and np.log(_DEEPEST) < here.level < path.top + 10:
+        deepest, idle = (here.level, 0) if here.level < deepest - lag / 2 else (deepest, idle + 1)
         rise = length * tangent[-1]
         guess = _shifted(conditions, here.point, here.found, np.array([0, rise]))
         there = yield from _correct(path, guess, here.level + rise, length)

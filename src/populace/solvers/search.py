@@ -21,6 +21,7 @@ _EFFORT = 60.0
 _MOST_STEPS, _FEWEST_STEPS = 200_000, 300
 """but makes no more and no fewer steps than these."""
 _DIVE_STEPS = 25
+_PATIENCE = 100
 _LAGS = (0.5, 1.0, 0.25, 0.75)
 
 
@@ -32,7 +33,7 @@ class Search:
     def __init__(self, game: Game, arena: Any, temperature: float, tolerance: float, max_steps: int | None) -> None:
         self.game, self.arena, self.temperature, self.tolerance = game, arena, temperature, tolerance
         self.max_steps, self.effort = max_steps, _EFFORT
-        self.method, self.steps, self.newton_steps = "", 0, 0
+        self.method, self.steps, self.newton_steps, self.paths = "", 0, 0, 0
         self.histories: list[np.ndarray] = []
 
     @functools.cached_property
@@ -85,6 +86,8 @@ class Search:
         generator = np.random.default_rng(0)
         for attempt in itertools.count():
             self.follow(attempt, generator)
+            if self.best.error < 1e-5:
+                self.polish()
             longer = min(steps * 2 ** (attempt / 2 + 1), self.room(self.costs.sweep) / 4 + 10)
             for method in (ACCELERATED, FIXED_POINT, OPTIMISTIC):
                 fresh = attempt % 2 or method is FIXED_POINT
@@ -127,11 +130,16 @@ class Search:
             self._walk(newton.dive(*self._from_prior(interior(self.game, start, 0.01))), 60)
 
     def follow(self, attempt: int, generator: np.random.Generator) -> None:
-        """A path from a random prior, which breaks any symmetry. Lengths vary widely, so a long one is dropped."""
-        if self._can_afford(4 * _DIVE_STEPS):
-            prior = random_policy(self.game, generator, 0.1 if attempt < 2 else 0.5)
-            steps = (500 + 30 * len(prior)) * 1.4**attempt
-            self._walk(newton.follow(*self._from_prior(prior), _LAGS[attempt % len(_LAGS)]), steps)
+        """Paths from random priors, which break any symmetry, until one arrives or this attempt's steps are spent."""
+        growth = 1.4**attempt
+        end = self.steps + (500 + 30 * self.game.policy_shape[0]) * growth
+        while self.steps < end and self._can_afford(4 * _DIVE_STEPS):
+            prior = random_policy(self.game, generator, 0.1 if self.paths < 2 else 0.5)
+            lag, patience = _LAGS[self.paths % len(_LAGS)], _PATIENCE * growth ** generator.random()
+            self.paths, self.steps = self.paths + 1, self.steps + 1
+            self._walk(newton.follow(*self._from_prior(prior), lag, patience), np.inf)
+            if self.best.error < 1e-5:
+                return
 
     def _sweep_briefly(self, method: Method, start: np.ndarray, steps: float, mass: Any) -> None:
         steps = min(steps, self.room(self.costs.sweep))

@@ -11,6 +11,8 @@ from populace.solvers.planner import PlannerArena
 from populace.solvers.search import Search
 
 _CLIMB_STEPS = 400
+_FEWEST_CLIMBS, _MOST_CLIMBS = 30, 400
+"""Between these, there are ten climbs for each different summit that was reached."""
 _EFFORT = 10.0
 """Seconds of estimated work after which no further start is tried."""
 
@@ -41,7 +43,7 @@ def plan(selfish: Search, start: np.ndarray, climb: Callable[[Search, np.ndarray
         level = [search for height, search in climbs if height >= top - 10 * selfish.tolerance]
         return min(level, key=lambda search: search.best.error)
 
-    steps = 0
+    steps, summits = 0, set()
     for count, policy in enumerate(_starts(selfish, start, lambda: leader().best.policy)):
         search = fresh()
         if climb is None:
@@ -50,7 +52,10 @@ def plan(selfish: Search, start: np.ndarray, climb: Callable[[Search, np.ndarray
             climb(search, policy)
         steps += search.steps
         climbs = [(height, kept) for height, kept in climbs if kept is leader()] + [(welfare(search), search)]
-        if count >= 2 and 2 * steps * search.costs.sweep > _EFFORT:
+        if search.best.error <= search.tolerance:
+            summits.add(f"{climbs[-1][0]:.6g}")
+        wanted = min(max(10 * len(summits), _FEWEST_CLIMBS), _MOST_CLIMBS)
+        if count >= wanted or (count >= 2 and 2 * steps * search.costs.sweep > _EFFORT):
             break
     if climb is None and not leader().is_over:
         search = fresh()
@@ -71,10 +76,10 @@ def _starts(selfish: Search, start: np.ndarray, best: Callable[[], np.ndarray]) 
     yield from leanings(game, 4)
     for _ in range(7):
         yield random_policy(game, generator, 1.0)
-    for shake in range(16):
+    times = np.arange(game.policy_shape[0])
+    while True:
         # A switch between actions that comes a period too early or late is a local optimum of its own.
-        policy = best()
-        times = np.arange(len(policy))
-        shifted = policy[np.clip(times + (-1) ** shake * (times >= generator.integers(len(times))), 0, times[-1])]
-        mixed = 0.9 * shifted * (uniform_policy(game) > 0) + 0.1 * random_policy(game, generator, 1.0)
+        first, last = np.sort(generator.integers(len(times) + 1, size=2))
+        moved = np.clip(times + generator.choice([-1, 1]) * ((first <= times) & (times < last)), 0, times[-1])
+        mixed = 0.9 * best()[moved] * (uniform_policy(game) > 0) + 0.1 * random_policy(game, generator, 1.0)
         yield mixed / mixed.sum(-1, keepdims=True)
