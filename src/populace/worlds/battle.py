@@ -59,14 +59,15 @@ class Battle(HostWorld):
         """Self-play, mixed with battles against scripted armies, some of which begin with the armies engaged.
 
         Left to themselves two armies learn never to meet, since whoever steps up is struck first. The first battles
-        are all against armies that do not fight back.
+        all begin engaged with armies that do not fight back, or soldiers would give up attacking before they hit.
         """
         rng, (role,) = np.random.default_rng(seed), self.roles
         players = np.zeros((copies, 2), np.int32)
-        rivals = [0, 1, 2, 3] if progress > 0.15 else [2, 3]
+        early = progress < 0.15
+        rivals = [2, 3] if early else [0, 1, 2, 3]
         players[np.arange(copies), rng.integers(2, size=copies)] = np.resize(np.roll(rivals, seed), copies)
         players = players.repeat(len(role.agents) // 2, axis=1)
-        openings = rng.integers(8, size=(copies, 1)) * rng.integers(2, size=(copies, 1))
+        openings = rng.integers(4 * early, 8, size=(copies, 1)) * (early | rng.integers(2, size=(copies, 1)))
         actor = Mixture(
             (Escorted(actors[0], (openings - 0.5) / self.round_steps), Rush(), RandomActor(role), Still()), players
         )
@@ -80,7 +81,7 @@ class Battle(HostWorld):
     def settings(self) -> Settings:
         return Settings(
             rounds=240, copies=4, discount=0.95, trace=0.7, hidden=(16,), critic_hidden=(32, 32), rate=5e-3, epochs=1,
-            batch=512, softness=0.02, exploration=3.0, reward_hidden=(), reward_rate=1e-2,
+            batch=512, softness=0.02, exploration=10.0, reward_hidden=(), reward_rate=1e-2,
             reward_updates=16, reward_penalty=1e-5, sampler_share=0.5, averaged=True,
         )  # fmt: skip
 
