@@ -95,7 +95,7 @@ class InlUcb(Contextual):
         model.notes["spacing"] = before.model.notes["spacing"] if keeps_encoder else _spacing(lesson)
         yield 0 if keeps_encoder else 256
         model.network = yield from network.trained(lesson, self._training(model, lesson, dispersion))
-        yield from self._fit_posterior(model, lesson, _PENALTY * dispersion)
+        yield from self._fit_posterior(model, lesson, dispersion)
 
     def _training(self, model: Model, lesson: Lesson, dispersion: float) -> Training:
         """Input noise smooths the network as far as rows lie apart. Among many inputs, weight decay does better."""
@@ -108,20 +108,24 @@ class InlUcb(Contextual):
         decay = 0.05 + 0.5 * (1 - model.notes["trust"].item(0)) ** 2  # A network that loses to a line fits noise.
         return Training(LOGISTIC, steps, _RATE, decay=decay, noise=noise, recent=BATCH // 4)
 
-    def _fit_posterior(self, model: Model, lesson: Lesson, penalty: float) -> Slices[None]:
+    def _fit_posterior(self, model: Model, lesson: Lesson, dispersion: float) -> Slices[None]:
         def examples(rows: np.ndarray, head: int) -> tuple[np.ndarray, np.ndarray]:
             features, priors = _describe(model, lesson.inputs_of(rows), head, model.notes["trust"][0])
             rewards = lesson.rewards[rows]
             return features, np.array([rewards - priors[:, 0], rewards]).T
 
         linear = _linear_size(model) + 1
-        model.ridge = Ridge.empty(model.heads, linear + self.features, penalty)
+        model.ridge = Ridge.empty(model.heads, linear + self.features, _PENALTY * dispersion)
         model.notes["linear"] = np.zeros((model.heads, linear))
         explained = 0.0
         for head, moments in (yield from rebuild(model.ridge, lesson.heads, examples)).items():
             # The root is triangular, so its corner is the root for the linear features alone.
             corner = model.ridge.roots[head, :linear, :linear]
             model.notes["linear"][head] = weights = corner.T @ (corner @ moments[:linear, 1])
+            # The network has been fitted to these very rows, so weights on its features bring back the noise that
+            # distrust took out. With clicks they start at 0, and learn only from later rewards.
+            model.ridge.weights[head] *= 1 - dispersion
+            model.ridge.weights[head, :linear] += dispersion * corner.T @ (corner @ moments[:linear, 0])
             explained += weights @ moments[:linear, 1]
         model.notes["stretch"][1] = _next_stretch(model, (lesson.rewards @ lesson.rewards - explained) / len(lesson))
 
