@@ -78,7 +78,7 @@ def test_equal_clusters_give_students_interval_for_a_mean():
     model, cells = logit(features, maximum.estimate), np.arange(2 * clusters)
     clustering = Clustering(cells // 2, cells, counts.ravel(), size * model.policy.ravel())
 
-    found = clustered({"row": sandwich(model.centred, maximum.identification.whitener, clustering)})
+    found = clustered({"row": sandwich(model, maximum.identification.whitener, clustering)})
 
     share = ones.mean() / size
     half_width = t.ppf(0.975, clusters - 1) * np.std(ones / size, ddof=1) / clusters**0.5 / (share * (1 - share))

@@ -42,7 +42,7 @@ def fixed_transition(game: Game) -> FixedTransition | None:
 def _thinned(dense: Dense) -> FixedTransition:
     """A large table that is mostly zeros, as lists of successors."""
     chances = np.asarray(dense.probabilities)
-    possible = chances.any(tuple(range(chances.ndim - 3)))
+    possible = np.asarray(chances.any(tuple(range(chances.ndim - 3))))
     width = int(possible.sum(-1).max())
     if len(possible) < _SPARSE_FROM * width:
         return dense

@@ -1,6 +1,5 @@
 """A fit tries to break itself: it is run again under other assumptions, and each term must survive them all."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -102,7 +101,7 @@ def remaining_checks(fit: Estimate, tolerance: float) -> list[Check]:
         jobs.append(partial(_rerun, f"at a discount of {discount:.6g}", problem, fit, tolerance))
     jobs.append(partial(_memory, fit, tolerance))
     spread = thread_map if fit.solved.log_policy.size in _WORTH_THREADS else map
-    return list(track(spread(in_float64(operator.call), jobs), "Checks", total=len(jobs)))
+    return list(track(spread(in_float64(lambda job: job()), jobs), "Checks", total=len(jobs)))
 
 
 def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[Check]) -> list[Coefficient]:

@@ -1,7 +1,7 @@
 """Error bars for a panel: which clusterings are tried by default, those that a user names, and the bootstrap."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,6 @@ from populace.runtime.precision import in_float64
 from populace.runtime.progress import track
 from populace.stats.choices import Vector
 from populace.stats.clusters import (
-    CellSlopes,
     Clustering,
     Sandwich,
     Uncertainty,
@@ -99,7 +98,7 @@ def named_errors(
     table = _Table(fit)
     if kind == "outer-product":
         counts = fit.likelihood.counts(fit.problem.evidence.choices).ravel()
-        scores = table.slopes(np.flatnonzero(counts)) @ identification.whitener
+        scores = table.centred(np.flatnonzero(counts)) @ identification.whitener
         inverse = np.linalg.pinv((scores.T * counts[counts > 0]) @ scores, hermitian=True)
         covariance = identification.whitener @ inverse @ identification.whitener.T
         return Uncertainty.of(covariance, kind), "outer product of scores: every choice is taken to be independent"
@@ -120,7 +119,6 @@ class _Table:
     def __init__(self, fit: Estimate) -> None:
         self.fit, self.setting = fit, fit.problem.evidence.setting
         self.choices, self._situations = fit.problem.evidence.choices, {}
-        self.slopes = self._slopes()
 
     def sandwich(self, keys: Sequence[str], *, merge: bool = True) -> Sandwich | None:
         """None if there is only one cluster."""
@@ -136,7 +134,7 @@ class _Table:
             clustering = Clustering(cluster % _MOST_CLUSTERS if merge else cluster, cell, observed, expected)
         if not clustering.cluster.any():
             return None
-        return sandwich(self.slopes, self.fit.maximum.identification.whitener, clustering)
+        return sandwich(self, self.fit.maximum.identification.whitener, clustering)
 
     def _is_too_fine(self, own: tuple[str, ...]) -> bool:
         """Whether listing every option for every cluster would be wasted on clusters that are many and alike."""
@@ -170,20 +168,30 @@ class _Table:
             self._situations[own] = columns, cell[is_open], observed[is_open], expected[is_open]
         return self._situations[own]
 
-    def _slopes(self) -> CellSlopes:
-        choices, projection = self.fit.choices, self.fit.projection
+    def centred(self, cells: np.ndarray) -> np.ndarray:
+        if self._visited is None:
+            return self._projected(self.fit.choices.centred(cells))
+        table, row = self._visited
+        return table[row[cells]]
 
-        def slopes(cells: np.ndarray) -> np.ndarray:
-            return choices.centred(cells) if projection is None else choices.centred(cells) @ projection
+    def summed(self, cells: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        return self._projected(self.fit.choices.summed(cells, weights, groups))
 
+    def _projected(self, slopes: np.ndarray) -> np.ndarray:
+        return slopes if self.fit.projection is None else slopes @ self.fit.projection
+
+    @cached_property
+    def _visited(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The slopes of every option in a visited situation, and each cell's row among them; if they are few."""
+        choices = self.fit.choices
         actions = choices.log_policy.shape[-1]
         visited = np.unique(self.fit.likelihood.cells(self.choices) // actions)
         if len(visited) * actions * choices.size > 2 * 10**7:
-            return slopes
+            return None
         cells = (visited[:, None] * actions + np.arange(actions)).ravel()
-        table, row = slopes(cells), np.zeros(choices.log_policy.size, np.int64)
+        row = np.zeros(choices.log_policy.size, np.int64)
         row[cells] = np.arange(len(cells))
-        return lambda cells: table[row[cells]]
+        return self._projected(choices.centred(cells)), row
 
 
 def _numbered(columns: Sequence[pl.Series | np.ndarray]) -> np.ndarray:

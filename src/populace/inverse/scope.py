@@ -197,7 +197,7 @@ def position_of(label: Any, labels: tuple) -> int:
 
 
 def _has_text(variable: Variable) -> bool:
-    return any(isinstance(label, str) for label in variable.labels)
+    return str in set(map(type, variable.labels))
 
 
 def _is_label(value: Any, variable: Variable, is_equality: bool) -> bool:

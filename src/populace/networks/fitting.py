@@ -177,7 +177,7 @@ def _explain(logit: _Logit, terms: list[str], person: np.ndarray) -> Explanation
     by_person = Clustering(person[cells // logit.available.shape[1]], cells, *(
         values.ravel()[cells] for values in (logit.counts, choices.policy)
     ))  # fmt: skip
-    robust = sandwich(choices.centred, maximum.identification.whitener, by_person)
+    robust = sandwich(choices, maximum.identification.whitener, by_person)
     uncertainty = widest(maximum.identification.covariance, {"person": robust})
     weight = _weight(maximum, uncertainty) if terms[0] == "bonding" else None
     # Where a coefficient runs off to infinity there is no maximum to reach, and the coefficient says so.

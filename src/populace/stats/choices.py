@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import sparse
 
 Vector = Float[np.ndarray, "K"]
 Matrix = Float[np.ndarray, "K K"]
@@ -73,6 +74,19 @@ class Choices:
         for values, columns in self._levelled:
             slopes[:, columns] += self._spread(values)[position]
         return slopes
+
+    def summed(self, cells: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Float[np.ndarray, "C K"]:
+        """For each group, the weighted sum of `centred` over its cells, with no row made for any cell."""
+
+        def total(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            picks = sparse.coo_array((weights, (groups, rows)), (groups.max() + 1, len(table)))
+            return (picks.tocsr() if table.shape[1] > 8 else picks) @ table  # Converting adds up repeats.
+
+        position = np.unravel_index(cells, self.log_policy.shape)
+        sums = -total(_flat(self._means), cells // self.log_policy.shape[-1])
+        for values, columns in self._levelled:
+            sums[:, columns] += total(_flat(values), np.ravel_multi_index(position, values.shape[:-1], mode="clip"))
+        return sums
 
     @cached_property
     def _levelled(self) -> list[Slopes]:

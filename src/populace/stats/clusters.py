@@ -5,9 +5,9 @@ effective degrees of freedom under the fitted model (Bell and McCaffrey 2002; Yo
 by both, so that the estimate plus or minus 1.96 standard errors is always the 95% interval.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -22,8 +22,13 @@ _LEAST_FREEDOM = 1.5
 _LEVEL = 0.1
 _HANDFUL = 4
 
-CellSlopes = Callable[[Int[np.ndarray, "N"]], Float[np.ndarray, "N K"]]
-"""The slope of the log-probability at each of some cells, as `Choices.centred` gives."""
+
+class CellSlopes(Protocol):
+    """The slopes of cells' log-probabilities, as `Choices` gives them."""
+
+    def centred(self, cells: np.ndarray) -> Float[np.ndarray, "N K"]: ...
+
+    def summed(self, cells: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Float[np.ndarray, "C K"]: ...
 
 
 class Clustering(NamedTuple):
@@ -91,20 +96,16 @@ def derived_error(covariances: Float[np.ndarray, "C K K"], gradient: Float[np.nd
 
 def sandwich(slopes: CellSlopes, whitener: Float[np.ndarray, "K R"], clustering: Clustering) -> Sandwich:
     """The cluster-robust covariance. `whitener` comes from `identify`."""
-    order = np.argsort(clustering.cluster, kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(clustering.cluster[order])) + 1)
-    size = len(whitener)
-    affordable = max(len(order), len(members) * size) * size**2 <= _LEVERAGE_BUDGET
-    expected = clustering.expected
-    residual = clustering.observed if expected is None else clustering.observed - expected
-
-    scores, information = [], []
-    for member in members:
-        rows = slopes(clustering.cell[member])
-        scores.append(residual[member] @ rows)
-        if affordable and expected is not None:
-            information.append((rows.T * expected[member]) @ rows)
-    return from_scores(np.array(scores), whitener, np.array(information) if information else None)
+    cluster, cell, observed, expected = clustering
+    sizes = np.bincount(cluster)
+    scores = slopes.summed(cell, observed if expected is None else observed - expected, cluster)[sizes > 0]
+    if expected is None or max(len(cell), scores.size) * len(whitener) ** 2 > _LEVERAGE_BUDGET:
+        return from_scores(scores, whitener)
+    information = []
+    for member in np.split(np.argsort(cluster, kind="stable"), sizes[sizes > 0].cumsum()[:-1]):
+        rows = slopes.centred(cell[member])
+        information.append((rows.T * expected[member]) @ rows)
+    return from_scores(scores, whitener, np.array(information))
 
 
 def from_scores(
