@@ -111,7 +111,8 @@ def main(sides):
             np.testing.assert_allclose(run["gap"], runs["scipy"]["gap"], rtol=1e-6)
             taken, ratio = run["seconds"], runs["scipy"]["seconds"] / run["seconds"]
             print(
-                f"{side**2:,} | {form} | {1e3 * taken:.3g} | {1e9 * taken / side**2:.0f} | {ratio:.1f} | {run['mib']:.0f}"
+                f"{side**2:,} | {form} | {1e3 * taken:.3g} | {1e9 * taken / side**2:.0f} | {ratio:.1f}",
+                f"| {run['mib']:.0f}",
             )
 
 

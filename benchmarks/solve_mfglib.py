@@ -1,7 +1,7 @@
 """MFGLib's side of benchmarks/solve.py, run by the peers' Python. Each command prints one JSON value.
 
 race GAME                 each algorithm's time to MFGLib's default tolerance, cut off at the best so far
-solve GAME ALGORITHM      one solve, the way a user would run it
+solve GAME ALGORITHM N    the fastest of N solves
 score FILE                MFGLib's exploitability, in double precision, of each policy in an .npz file
 """
 
@@ -32,12 +32,9 @@ def timed(env, algorithm):
     return {"algorithm": algorithm, "seconds": seconds, "steps": len(gaps) - 1, "gap": min(gaps), "reached": reached}
 
 
-def solve(game, algorithm):
+def solve(game, algorithm, runs):
     env = environment(game)
-    first = timed(env, algorithm)
-    whole = time.process_time()
-    repeats = [timed(env, algorithm) for _ in range(5 if first["seconds"] < 0.2 else 0)]
-    return min([first, *repeats], key=lambda run: run["seconds"]) | {"whole": whole}
+    return min((timed(env, algorithm) for _ in range(int(runs))), key=lambda run: run["seconds"])
 
 
 def race(game):

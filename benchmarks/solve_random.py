@@ -1,4 +1,4 @@
-"""How often `solve`, with its defaults, finds an equilibrium of a random game whose crowd moves rewards and transitions.
+"""How often `solve`, by default, finds an equilibrium of a random game whose crowd moves rewards and transitions.
 
 Run: python benchmarks/solve_random.py [--shapes 10] [--games 4] [--seed 0] [--strengths 1 3 10]. An independent NumPy
 program judges each answer. Times are CPU time on one thread, and the first game of each shape includes compilation.

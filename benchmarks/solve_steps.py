@@ -1,4 +1,4 @@
-"""OpenSpiel's and BenchMFG's side of benchmarks/solve.py: prints the CPU seconds of one mirror descent step, as JSON."""
+"""OpenSpiel's and BenchMFG's side of benchmarks/solve.py: prints the CPU seconds of a step of mirror descent."""
 
 import json
 import sys

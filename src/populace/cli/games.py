@@ -110,6 +110,9 @@ def simulate(
     from populace.solvers import simulation
     from populace.tables.writing import write_table
 
+    if out.suffix.lower() == ".py":
+        raise InputError(f"--out would write a panel over the program {str(out)!r}. Give a name such as panel.csv.")
+
     def compute() -> "Result":
         panel = simulation.simulate(
             _load(game, settings), agents, markets=markets, temperature=temperature, seed=seed,

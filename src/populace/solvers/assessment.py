@@ -10,9 +10,7 @@ from populace.core.passes import Temperature, average, forward, soft_policy, sof
 from populace.core.scoring import entropy, regret
 from populace.core.stationary import present_value, stationary_value
 from populace.games.arena import GameArena
-
-_MAX_SETTLING_STEPS = 200_000
-_MAX_SQUARED_STATES = 300
+from populace.solvers.settling import settle
 
 
 class Assessment(NamedTuple):
@@ -46,7 +44,7 @@ def assess(arena: GameArena, policy: Array, temperature: Temperature, start: Arr
 
 
 def flow_of(arena: GameArena, policy: Array, start: Array | None) -> Float[Array, "T+1 *Y S"]:
-    return forward(arena, policy).mass if arena.horizon else _settle(arena, policy[0], start)
+    return forward(arena, policy).mass if arena.horizon else settle(arena, policy[0], start)
 
 
 def _own_value(policy: Array, q: Array, temperature: Temperature) -> Array:
@@ -74,7 +72,7 @@ def _stationary(
     arena: GameArena, policy: Array, temperature: Temperature, start: Array | None
 ) -> tuple[Array, Array, Array, Array]:
     now = jnp.asarray(0)
-    mass = _settle(arena, policy, start)
+    mass = settle(arena, policy, start)
     crowd = arena.observe(now, mass[0], policy)
     reward, moves = arena.reward(now, crowd), arena.transition(now, crowd)
     own = present_value(moves, policy, arena.discount)(_own_value(policy, reward, temperature))
@@ -82,32 +80,3 @@ def _stationary(
     # Only differences between values decide a choice: without their large common level they keep more digits.
     best_q, own_q = (reward + arena.discount * moves.expect(v - v.mean(-1, keepdims=True)) for v in (best, own))
     return mass, jnp.where(solved, best_q, jnp.nan)[None], own_q[None], own
-
-
-def _settle(arena: GameArena, policy: Array, start: Array | None) -> Float[Array, "2 *Y S"]:
-    """The crowd in the long run, and one period later. Half of it moves at a time, so that a cycle settles too."""
-    now, states = jnp.asarray(0), policy.shape[-2]
-    mass = arena.initial if start is None else start
-
-    def moved(mass: Array) -> Array:
-        later = arena.transition(now, arena.observe(now, mass, policy)).push(mass[..., None] * policy)
-        return later / later.sum(-1, keepdims=True)
-
-    def unsettled(carry: tuple) -> Array:
-        return (jnp.abs(carry[1] - carry[0]).sum(-1).max() > 1e-13) & (carry[2] < _MAX_SETTLING_STEPS)
-
-    def half_step(carry: tuple) -> tuple:
-        mass = (carry[0] + carry[1]) / 2
-        return mass, moved(mass), carry[2] + 1
-
-    def square(_: int, chain: Array) -> Array:
-        chain = chain @ chain
-        return chain / chain.sum(-1, keepdims=True)
-
-    if not arena.crowd_moves_agents and states <= _MAX_SQUARED_STATES:
-        # A fixed chain, however slowly it mixes, is run for a billion periods in thirty products.
-        chain = arena.transition(now, arena.observe(now, mass, policy)).chain(policy)
-        far = jnp.einsum("...s,...st->...t", mass, jax.lax.fori_loop(0, 30, square, (chain + jnp.eye(states)) / 2))
-        mass = jnp.where(jnp.abs(moved(mass) - mass).sum(-1).max() > 1e-13, far, mass)
-        return jnp.stack([mass, moved(mass)])
-    return jnp.stack(jax.lax.while_loop(unsettled, half_step, (mass, moved(mass), 0))[:2])

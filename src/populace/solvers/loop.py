@@ -75,6 +75,7 @@ class _State(NamedTuple):
 
 
 _FIGURES = 3
+_NEVER = 1e18
 _SMALL = 30_000  # Entries in a policy, below which compiling takes longer than running.
 
 
@@ -154,7 +155,11 @@ def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_so
         error = jnp.where(jnp.isfinite(seen.objective.sum() + gap + error), error, jnp.inf)
         better, halved = (error < least) | (count == 0), (error < mark / 2) | (count == 0)
         figures = jnp.concatenate([part.ravel() for part in (error, seen.mismatch, *seen[3:7], seen.mass)])
-        clock = jnp.stack([count + 1, jnp.where(halved, count, halved_at), jnp.where(halved, error, mark)])
+        halved_at = jnp.where(halved, count, halved_at)
+        if arena.horizon is None and arena.crowd_moves_agents:
+            # A crowd that goes round in circles gives sweeps nothing to go by: leave it to Newton.
+            halved_at = jnp.where(jnp.abs(seen.mass[1] - seen.mass[0]).sum() > 1e-4, -_NEVER, halved_at)
+        clock = jnp.stack([count + 1, halved_at, jnp.where(halved, error, mark)])
         record = jnp.concatenate([clock, jnp.where(better, figures, state.record[_FIGURES:])])
         policy, memory = step(Turn(arena, state.policy, seen, count, temperature, settings.rate), state.memory)
         best = jnp.where(better, state.policy, state.best_policy)

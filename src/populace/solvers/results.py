@@ -114,7 +114,8 @@ class Solution(Evaluation, Reportable):
         subject = self.kind + (f" of {self.game.source['name']}" if self.game.source else "")
         subject += f" at temperature {self.temperature:g}" if self.temperature else ""
         verdict = f"Found a {subject}" if self.converged else f"NOT CONVERGED: this is not a {subject}"
-        how = f"residual {self.residual:.2g}, tolerance {self.tolerance:g}; {self.method}, {self.steps:,} steps"
+        how = f"residual {self.residual:.2g}, tolerance {self.tolerance:g}; {self.method}, {self.steps:,} step"
+        how += "" if self.steps == 1 else "s"
         caveat = [" It is the best of several local optima; a better one may exist."] * (self.social and self.converged)
         return ["".join([f"{verdict} ({how}).", *caveat]), *super().summary()]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from populace.games.game import Game
+from populace.runtime.progress import track
 from populace.solvers import newton
 from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
 from populace.solvers.classical import BEST_RESPONSE, FIXED_POINT
@@ -22,6 +23,8 @@ _MOST_STEPS, _FEWEST_STEPS = 200_000, 300
 """but makes no more and no fewer steps than these."""
 _DIVE_STEPS = 25
 _PATIENCE = 100
+_ROUNDING = 1e-14
+"""An error so small, relative to the return, is noise: it ends the search whatever the tolerance."""
 _LAGS = (0.5, 1.0, 0.25, 0.75)
 
 
@@ -84,7 +87,7 @@ class Search:
                 self.sweep(FIXED_POINT, start, min(400, self.room(self.costs.sweep)), 100, mass)
         self.dive(start)
         generator = np.random.default_rng(0)
-        for attempt in itertools.count():
+        for attempt in track(itertools.count(), "Searching"):
             self.follow(attempt, generator)
             if self.best.error < 1e-5:
                 self.polish()
@@ -94,7 +97,7 @@ class Search:
                 start = random_policy(self.game, generator, 0.5) if fresh else self.best.policy
                 self.sweep(method, start, min(longer, self.room(self.costs.sweep)), longer / 3, mass)
             self.polish()
-            if self.is_over:
+            if self.is_over or self.best.error < _ROUNDING * np.abs(self.best.objective).max():
                 return
 
     def by_newton(self, start: np.ndarray, mass: Any = None) -> None:

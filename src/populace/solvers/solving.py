@@ -63,8 +63,8 @@ def solve(
         elif method == "newton":
             search.by_newton(policy, mass)
         else:
-            named = _SWEEPS[method]
-            search.sweep(named._replace(rate=rate or named.rate), policy, max_steps or _NAMED_STEPS, np.inf, mass)
+            named, steps = _SWEEPS[method], max_steps or _NAMED_STEPS
+            search.sweep(named._replace(rate=rate or named.rate), policy, steps, steps, mass)
 
     if method == "newton" and search.room(search.costs.newton) < 1 + 24 * (max_steps is None):
         raise InputError(f"This game is too large for Newton steps ({game.initial.size:,} states). Use method 'auto'.")

@@ -1,0 +1,151 @@
+"""`solve` against MFGLib, and a step of mirror descent against OpenSpiel's and BenchMFG's.
+
+Run: python benchmarks/solve.py [--mfglib PYTHON] [--steps PYTHON] [--races FILE], with the interpreters that have the
+peers of requirements-solve.txt. Every library gets one thread. Warm times are CPU time, and whole processes wall time.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+import jax.numpy as jnp
+import numpy as np
+
+import populace
+from populace.runtime.display import Table, as_text
+
+HERE = Path(__file__).parent
+GAMES = [
+    "beach-bar", "building-evacuation", "conservative-treasure-hunting", "crowd-motion", "equilibrium-price",
+    "mfglib-left-right", "linear-quadratic", "random-linear", "rock-paper-scissors", "susceptible-infected",
+]  # fmt: skip
+
+
+def process(*command, **environment):
+    """What a command prints, as JSON, and the seconds that it takes."""
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, check=True, env=os.environ | environment)
+    return json.loads(done.stdout.splitlines()[-1]), time.perf_counter() - start
+
+
+def warm(function, repeats=5):
+    """The least CPU time of a few calls, after one that compiles."""
+    function()
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function()
+        seconds.append(time.process_time() - start)
+    return min(seconds)
+
+
+def best_algorithm(race):
+    """The first to reach the tolerance, or else the one that came closest."""
+    finished = [run for run in race if "failed" not in run]
+    return min(finished, key=lambda run: (0, run["seconds"]) if run["reached"] else (1, run["gap"]))["algorithm"]
+
+
+def against_mfglib(python, races_file):
+    peer = python, HERE / "solve_mfglib.py"
+    races = json.loads(races_file.read_text()) if races_file and races_file.exists() else {}
+    rows = []
+    for name in GAMES:
+        algorithm = best_algorithm(
+            races[name] if name in races else races.setdefault(name, process(*peer, "race", name)[0])
+        )
+        if races_file:
+            races_file.write_text(json.dumps(races))
+        game = populace.load_game(name)
+        tolerance = 1e-3 + 1e-3 * populace.evaluate(game, "uniform").exploitability
+        theirs, their_whole = process(*peer, "solve", name, algorithm, 1)
+        if theirs["seconds"] < 1:
+            theirs, _ = process(*peer, "solve", name, algorithm, 5)
+        ours = warm(lambda game=game, tolerance=tolerance: populace.solve(game, tolerance=tolerance))
+        with tempfile.TemporaryDirectory() as empty:
+            command = Path(sys.executable).with_name("populace"), "solve", name, "--tolerance", tolerance, "--json"
+            _, our_whole = process(*command, JAX_COMPILATION_CACHE_DIR=empty)
+        outcome = algorithm + ("" if theirs["reached"] else f" (stops at {theirs['gap']:.2g})")
+        rows.append(
+            [name, outcome, 1e3 * theirs["seconds"], 1e3 * ours, theirs["seconds"] / ours, their_whole, our_whole]
+        )
+    header = ["game", "MFGLib's best", "its ms", "our ms", "ratio", "its process, s", "ours, s"]
+    print(as_text(Table(header, rows)))
+    print(f"Geometric mean of the ratios: {statistics.geometric_mean(row[4] for row in rows):.0f}\n")
+
+
+def scored_by_mfglib(python):
+    solutions = {name: populace.solve(name) for name in GAMES}
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(path := Path(folder) / "policies.npz", **{name: found.policy for name, found in solutions.items()})
+        gaps, _ = process(python, HERE / "solve_mfglib.py", "score", path)
+    rows = [[name, found.exploitability, gaps[name]] for name, found in solutions.items()]
+    print(as_text(Table(["game", "our exploitability", "MFGLib's, of the same policy"], rows)), "\n")
+
+
+def lasry_lions_chain():
+    """BenchMFG's default game."""
+    line, steps = populace.Space(7), np.array([-1, 0, 1])
+    return populace.Game(
+        initial=line.uniform,
+        actions=3,
+        horizon=None,
+        discount=0.9,
+        reward=lambda t, crowd: (-3 * (np.arange(7) - 3) ** 2 - 40 * crowd)[:, None] - 2 * abs(steps),
+        transition=line.walk(steps, noise=0.05),
+    )
+
+
+def sis_epidemic():
+    """One of BenchMFG's in which the crowd moves the transitions."""
+    contact = np.linspace(0, 1, 5)
+
+    def transition(t, crowd):
+        infected = jnp.stack([0.8 * contact * crowd[1], np.full(5, 0.9)])
+        return jnp.stack([1 - infected, infected], -1)
+
+    reward = contact - np.array([[0], [10]])
+    return populace.Game(
+        initial=[0.5, 0.5], actions=5, horizon=None, discount=0.9, reward=reward, transition=transition
+    )
+
+
+def steps(python):
+    rows = []
+    for peer, name, game, rate in [
+        ("openspiel", "mfg_crowd_modelling", populace.load_game("crowd-modelling"), 0.01),
+        ("openspiel", "mfg_crowd_modelling_2d", populace.load_game("crowd-modelling-2d"), 0.01),
+        ("benchmfg", "lasry_lions_chain", lasry_lions_chain(), 0.025),
+        ("benchmfg", "sis_epidemic", sis_epidemic(), 0.025),
+    ]:
+        theirs, _ = process(python, HERE / "solve_steps.py", peer, name)
+
+        def run(game=game, rate=rate):
+            options = {"rate": rate, "max_steps": 300, "tolerance": 1e-300, "strict": False}
+            return populace.solve(game, method="mirror-descent", **options)
+
+        ours = warm(run) / run().steps
+        rows.append([peer, name, 1e6 * theirs, 1e6 * ours, theirs / ours])
+    print(as_text(Table(["peer", "game", "its microseconds a step", "ours", "ratio"], rows)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mfglib", help="a Python with MFGLib")
+    parser.add_argument("--steps", help="a Python with OpenSpiel and BenchMFG")
+    parser.add_argument("--races", type=Path, help="keeps the races that pick MFGLib's best algorithm, which are slow")
+    options = parser.parse_args()
+    if not (options.mfglib or options.steps):
+        parser.error("give --mfglib, --steps or both")
+    if options.mfglib:
+        against_mfglib(options.mfglib, options.races)
+        scored_by_mfglib(options.mfglib)
+    if options.steps:
+        steps(options.steps)
