@@ -1,6 +1,6 @@
 """Seeded studies of the default error bars and checks: `python benchmarks/studies.py [--samples N] [NAME ...]`.
 
-`width` is the root mean square standard error over the root mean square error: 1 is exact, and more is inflated.
+`width` is the median standard error over the spread of the errors (1.48 median absolute errors): 1 is exact.
 """
 
 import argparse
@@ -33,10 +33,10 @@ def malware(seed, agents, markets=1):
     return table, {"reward": "state + state*mean(state) + action", "game": game}, {"state*mean(state)": -0.1}
 
 
-def without(*names, study):
+def uninstrumented(study):
     def sample(seed):
         table, arguments, truth = study(seed)
-        return table, {name: value for name, value in arguments.items() if name not in names}, truth
+        return table, {**arguments, "instruments": None, "endogenous": None, "crowd": "observed"}, truth
 
     return sample
 
@@ -52,8 +52,10 @@ COVERAGE = {
     "counts-year-shocks": part(studies.shocked_counts, passing=0.05, by_year=0.1),
     "counts-lasting-pair-shocks": part(studies.shocked_counts, passing=0.05, lasting=0.15),
     "counts-symmetric-pair-shocks": part(studies.shocked_counts, lasting=0.15, symmetric=True),
-    "instrument": studies.instrumented_crowding,
-    "instrument-left-out": without("instruments", study=studies.instrumented_crowding),
+    "crowd-instrument": studies.instrumented_crowding,
+    "crowd-no-instrument": uninstrumented(studies.instrumented_crowding),
+    "wage-instrument": studies.instrumented_wage,
+    "wage-no-instrument": uninstrumented(studies.instrumented_wage),
     "hidden-types": studies.hidden_tastes,
 }
 CHECKED = {
@@ -77,7 +79,7 @@ def run(name, samples, first_seed):
         estimates, errors, robust = np.array(outcomes, float).T
         given = np.isfinite(errors)
         misses = estimates[given] - truth[term]
-        width = np.sqrt(np.mean(errors[given] ** 2) / np.mean(misses**2))
+        width = np.median(errors[given]) / (1.4826 * np.median(np.abs(misses)))
         held = np.mean(np.abs(misses) <= 1.96 * errors[given])
         yield [name, term, truth[term], np.nanmedian(estimates), held, width, int((~given).sum()), robust.mean()]
 

@@ -80,6 +80,17 @@ def instrumented_crowding(seed, *, crowding=-0.1, markets=4, agents=100_000):
     return pl.concat(tables), arguments, {"log(share)": crowding}
 
 
+def instrumented_wage(seed, *, agents=100_000):
+    """Wages that rise with unseen drift in appeal, and with an outside shock."""
+    rng = np.random.default_rng(seed)
+    (appeal, _, start), drift, shock = _world(rng), _drift(rng, "walk"), 3 * _drift(rng, "walk")
+    wage = shock + 3 * drift
+    policy = places.policies(places.plain_rewards(appeal + drift + 0.3 * wage, -3, PERIODS), DISCOUNT)[:-1]
+    tables = [places.table(values, "time", "state", name=name) for name, values in (("wage", wage), ("z", shock))]
+    arguments = {"reward": "C(state) + move + wage", "instruments": "z", "endogenous": "wage", "covariates": tables}
+    return places.counts(rng, policy, start, agents), arguments, {"wage": 0.3}
+
+
 def hidden_tastes(seed, *, agents=2000):
     """Two kinds of agent who like different places, and no cost of moving."""
     rng = np.random.default_rng(seed)
