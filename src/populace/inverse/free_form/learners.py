@@ -23,12 +23,17 @@ from populace.stats.identification import Identification, identify
 
 class NetworkLearner(eqx.Module):
     rate: ClassVar[float] = 0.005
+    slack: ClassVar[float] = 30.0  # Training ends when a cycle changes all the choices by fewer nats than this.
 
     weights: Network
 
     def dress(self, arena: PanelArena, weights: Network) -> PanelArena:
         """`arena`, with the reward that `weights` give."""
         return replace(arena, extra=weights)
+
+    def crowd_steepness(self, weights: Network) -> Array:
+        """The sum of the squared weights on the crowd."""
+        return (weights.layers.weights[0][sum(weights.shape) :] ** 2).sum()
 
     def reward(self, weights: Network, terms: Sequence[Term]) -> NetworkReward:
         return NetworkReward(jax.device_get(weights))
@@ -38,6 +43,7 @@ class FormulaLearner(eqx.Module):
     """Its weights are the coefficients in units of their information, so that one step size suits every term."""
 
     rate: ClassVar[float] = 0.05
+    slack: ClassVar[float] = 0.03
 
     weights: Float[np.ndarray, "R"]
     whitener: Float[np.ndarray, "K R"]
@@ -54,6 +60,9 @@ class FormulaLearner(eqx.Module):
         fixed = sum((values @ coefficients[columns] for values, columns in self.blocks), arena.market.fixed_reward)
         market = arena.market._replace(fixed_reward=fixed)
         return replace(arena, market=market, weights=coefficients[self.template_columns])
+
+    def crowd_steepness(self, weights: Array) -> float:
+        return 0.0
 
     def reward(self, weights: Any, terms: Sequence[Term]) -> FormulaReward:
         return FormulaReward(tuple(terms), self.whitener @ np.asarray(weights))

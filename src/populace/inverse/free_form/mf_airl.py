@@ -1,6 +1,7 @@
 """MF-AIRL (thesis, algorithm 6.6): a discriminator tells the experts' steps from a sampler's, and holds the reward."""
 
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -18,25 +19,27 @@ from populace.learning.discriminator import airl_logit, discriminator_loss
 class MfAirl(eqx.Module):
     """On tables, backward induction trains each period's sampler exactly, and its steps are weighed instead of drawn.
 
-    The potential h is the soft value of the reward plus a free table. That spans the same functions as a table alone,
-    and saves learning a value of many periods by small steps. The next potential is taken in expectation: with the
-    realised one, as in the thesis, the optimum is the experts' reward only where transitions are certain.
+    The potential h is the reward's own soft value, which brings its dependence on time and the crowd, plus a free
+    number for each state. That saves learning a value of many periods by small steps. The next potential is taken in
+    expectation: with the realised one, as in the thesis, the optimum is the true reward only under certain moves.
     """
 
+    momentum: ClassVar[float] = 0.9
+
     def start(self, lesson: Lesson, learner: Learner) -> tuple[Any, Any]:
-        return np.zeros(lesson.choices.shape[:-1]), np.zeros(lesson.choices.shape[:-1])
+        return np.zeros(lesson.choices.shape[2:-1]), np.zeros(lesson.choices.shape[:-1])
 
     def slope(self, lesson: Lesson, learner: Learner, state: State) -> State:
         def loss(weights: Any) -> tuple[Array, tuple[Array, Array]]:
             arena = learner.dress(lesson.arena, weights[0])
-            logits, sampled, *rest = lesson.by_market(_contest, arena, weights[1], state.memory)
+            logits, sampled, *rest = lesson.by_market(partial(_contest, table=weights[1]), arena, state.memory)
             return discriminator_loss(logits, logits, lesson.choices, sampled), tuple(rest)
 
         gradient, rest = jax.grad(loss, has_aux=True)(state.weights)
         return State(gradient, *rest)
 
 
-def _contest(lesson: Lesson, table: Array, guess: Array) -> tuple[Array, Array, Array, Array]:
+def _contest(lesson: Lesson, guess: Array, *, table: Array) -> tuple[Array, Array, Array, Array]:
     """The discriminator's logits and the sampler's weight on each step; then the next guess, and the sampler."""
     backdrop, turnover = lesson.backdrop(), lesson.arena.market.turnover
     best = sweep(backdrop, lesson.crowds, turnover, lesson.outlook, guess)

@@ -1,6 +1,6 @@
 """MFIRL (thesis, algorithm 5.5): widen the margin between the experts' return and that of the Boltzmann policy."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -24,6 +24,8 @@ class Mfirl(eqx.Module):
     Attributes:
         cuts: The periods at which the recursion of gradients stops, and takes those of the update before (5.5.2).
     """
+
+    momentum: ClassVar[float] = 0.9
 
     cuts: Float[np.ndarray, "T"]
 

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from populace.core.compiling import quick_jit
-from populace.core.passes import Time, forward
+from populace.core.passes import Time, forward, soft_value
 from populace.core.stationary import stationary_value
-from populace.core.sweep import Outlook, Sweep, period_of
+from populace.core.sweep import Sweep, period_of
 from populace.inverse.arena import Market, PanelArena
 from populace.inverse.free_form.lesson import CLOSED, reward_table
 
@@ -23,6 +23,9 @@ _MAX_STEPS = 500
 _LEAST_GAIN, _LEAST_RATE = 1e-9, 1e-4
 
 Choices = Float[Array, "T G S A"]
+Lasting = Float[Array, "C"] | None
+"""The crowd that is met for ever after the plan's last period, if any. A planner who could set it would stake all on
+that one period, so it is the last that was observed."""
 
 
 class Plan(NamedTuple):
@@ -36,27 +39,28 @@ def choices_under(arena: PanelArena, policy: Choices) -> Choices:
     return (forward(arena, policy, arena.market.turnover).mass[:-1, ..., None] + _NOBODY) * policy
 
 
-def crowd_rewards(arena: PanelArena, choices: Choices, outlook: Outlook) -> Float[Array, "T"]:
-    """What the whole crowd earns in each period. A last period that lasts holds all that follows it."""
-    crowds = jax.vmap(partial(_observe, arena))(jnp.arange(len(choices)), choices)
-    rewards = reward_table(arena, crowds)
-    if outlook == "lasts":
-        moves = arena.transition(jnp.array(len(choices) - 1), crowds[-1])
-        later = stationary_value(rewards[-1], moves, arena.discount, 1.0, jnp.zeros_like(arena.initial)).value
+def crowd_rewards(arena: PanelArena, choices: Choices, lasting: Lasting) -> Float[Array, "T"]:
+    """What the whole crowd earns in each period. Where the world goes on, the last period holds all that follows."""
+    rewards = reward_table(arena, jax.vmap(partial(_observe, arena))(jnp.arange(len(choices)), choices))
+    if lasting is not None:
+        last = jnp.array(len(choices) - 1)
+        reward, moves = jnp.maximum(arena.reward(last, lasting), CLOSED), arena.transition(last, lasting)
+        later = stationary_value(reward, moves, arena.discount, 1.0, jnp.zeros_like(arena.initial)).value
         rewards = rewards.at[-1].add(arena.discount * moves.expect(later))
     return (choices * rewards).sum((1, 2, 3))
 
 
-def assess(arena: PanelArena, log_policy: Choices, outlook: Outlook) -> Plan:
+def assess(arena: PanelArena, log_policy: Choices, lasting: Lasting, *, replans: bool = False) -> Plan:
+    """With `replans`, `q` expects the best choices later on, rather than the policy's own: a bolder guide."""
     times, policy = jnp.arange(len(log_policy)), jnp.exp(log_policy)
     choices = choices_under(arena, policy)
-    earned, pull_back = jax.vjp(lambda choices: crowd_rewards(arena, choices, outlook), choices)
+    earned, pull_back = jax.vjp(lambda choices: crowd_rewards(arena, choices, lasting), choices)
     (marginal,) = pull_back(jnp.ones_like(earned))
 
     def step_back(value: Array, time: Time) -> tuple[Array, Array]:
         (later,) = jax.vjp(partial(_arrivals, arena, time), choices[time])[1](value)
         q = marginal[time] + arena.discount * later
-        return (policy[time] * (q - log_policy[time])).sum(-1), q
+        return soft_value(q, 1.0) if replans else (policy[time] * (q - log_policy[time])).sum(-1), q
 
     _, q = jax.lax.scan(step_back, jnp.zeros_like(arena.initial), times, reverse=True)
     return Plan(log_policy, arena.discount**times @ (earned - (choices * log_policy).sum((1, 2, 3))), q)
@@ -67,19 +71,19 @@ def improved(plan: Plan, rate: Array | float) -> Choices:
     return jax.nn.log_softmax((1 - rate) * plan.log_policy + rate * plan.q)
 
 
-@partial(quick_jit, static_argnames="outlook")
-def optimum(arena: PanelArena, start: Float[Array, "M T G S A"], outlook: Outlook) -> Sweep:
+@quick_jit
+def optimum(arena: PanelArena, start: Float[Array, "M T G S A"], lasting: Float[Array, "M C"] | None) -> Sweep:
     """Each market's local optimum above `start`.
 
     Only steps that gain are taken, since a network has kinks and a game may have jumps, where no slope is zero.
     """
 
-    def one(market: Market, start: Choices) -> Sweep:
+    def one(market: Market, start: Choices, lasting: Lasting) -> Sweep:
         own = replace(arena, market=market)
 
         def climb(carry: tuple[Plan, Array, Array, int]) -> tuple[Plan, Array, Array, int]:
             plan, rate, _, steps = carry
-            trial = assess(own, improved(plan, rate), outlook)
+            trial = assess(own, improved(plan, rate), lasting)
             gain = trial.height - plan.height
             is_done = (jnp.abs(gain) < _LEAST_GAIN * rate) | (rate < _LEAST_RATE)
             plan = jax.tree.map(partial(jnp.where, gain > 0), trial, plan)
@@ -94,7 +98,7 @@ def optimum(arena: PanelArena, start: Float[Array, "M T G S A"], outlook: Outloo
         flow = forward(own, policy, market.turnover)
         return Sweep(plan.log_policy, value, jnp.zeros_like(value), flow, is_done & jnp.isfinite(plan.height))
 
-    return jax.vmap(one)(arena.market, start)
+    return jax.vmap(one)(arena.market, start, lasting)
 
 
 def _observe(arena: PanelArena, time: Time, choices: Array) -> Array:

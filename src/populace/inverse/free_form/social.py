@@ -52,7 +52,7 @@ class PlannedScenario(Scenario):
         assert isinstance(self.reward, SocialReward)
         arena = self.system.arena(self.reward.coefficients, self.setting.discount)
         start = np.maximum(self.reward.plan.take(self.window.periods, TIME, mode="clip"), -30)
-        best = planner.optimum(arena, start, self.setting.outlook)
+        best = planner.optimum(arena, start, None if self.setting.horizon else self.system.observed_crowds()[:, -1])
         return Solved(arena, np.asarray(best.flow.crowds), best, False, bool(np.all(best.solved)))
 
     def feedback(self) -> float:

@@ -18,8 +18,8 @@ from populace.inverse.free_form.mfirl import Mfirl
 from populace.inverse.free_form.network import Network
 from populace.inverse.free_form.options import Training
 from populace.inverse.free_form.plirl import Plirl
-from populace.inverse.free_form.social import SocialReward
-from populace.inverse.free_form.training import train
+from populace.inverse.free_form.social import PlannedScenario, SocialReward
+from populace.inverse.free_form.training import distance, train
 from populace.inverse.scope import Window
 from populace.inverse.setting import TIME, Setting
 from populace.inverse.terms import Term
@@ -27,6 +27,7 @@ from populace.stats.coefficients import Coefficient
 
 MAX_NETWORK_CELLS = 300_000
 
+_NEAR_OPTIMUM = 0.02  # In nats a choice, between the planner that PLIRL trained against and a finished climb.
 _NOTES = {
     "mf-airl": "MF-AIRL takes the crowd as observed, and has no error bars. With few agents it fits their noise too.",
     "mfirl": "MFIRL learns which actions are best, not by how much, so the chances that it predicts are not to scale.",
@@ -67,9 +68,14 @@ def fit_trained(setting: Setting, counts: Counts, *, method: str, terms: Sequenc
     trained = train(estimators[method], lesson, learner, counts.sum(), training.steps, training.rate)
     reward: Any = learner.reward(trained.state.weights[0], terms)
     log_policy = np.asarray(trained.state.log_policy)
+    converged = trained.converged
+    # Each is scored by what it would predict: PLIRL by its optimum, and MFIRL by the soft response.
     if method == "plirl":
         reward = SocialReward(reward, log_policy)
-    elif method == "mfirl":  # It is scored by the soft response, as it predicts.
+        best = PlannedScenario(setting, window, reward, setting.mass[:, 0], setting.populations).solved
+        converged &= best.converged and distance(lesson, log_policy, best.log_policy) < _NEAR_OPTIMUM
+        log_policy = best.log_policy
+    elif method == "mfirl":
         system = System(reward.design(setting, window))
         log_policy = system.respond(reward.coefficients, setting.discount, observed_crowds(system, counts)).log_policy
     coefficients = tuple(
@@ -81,7 +87,7 @@ def fit_trained(setting: Setting, counts: Counts, *, method: str, terms: Sequenc
     crowd = "planned" if method == "plirl" else "observed"
     details = {"crowd": crowd, "steps": trained.steps, "last_change": trained.change}
     log_policy, fields = log_policy[:, : counts.shape[TIME]], {"coefficients": coefficients}
-    return Learned(reward, setting, log_policy, trained.converged, details, notes, fields)
+    return Learned(reward, setting, log_policy, converged, details, notes, fields)
 
 
 def _check_size(setting: Setting) -> None:

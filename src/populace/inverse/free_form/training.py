@@ -1,20 +1,22 @@
 """The one loop that trains a reward: Adam, in cycles, until a whole cycle no longer changes the choices."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float
+from numpy.typing import ArrayLike
 
 from populace.core.compiling import quick_jit
 from populace.errors import NotConverged
 from populace.inverse.free_form.learners import Learner
 from populace.inverse.free_form.lesson import Lesson
 
-CYCLES = (100, 100, 200, 400, 800, 1600)
-_COOLING = 0.7  # Each cycle's first rate, over that of the one before.
+CYCLES = (100, 100, 100, 200, 200, 200, 400, 400, 800)
+"""Their steps. A longer one has a lower rate, so that each can take the weights as far as the first."""
+
 _LARGEST_WEIGHT = 1e3
 _SETTLED = 1e-3  # The most that a converged fit's last cycle changes the choices, in nats a choice.
 
@@ -27,6 +29,8 @@ class State(NamedTuple):
 
 class Method(Protocol):
     """An estimator, as a pytree."""
+
+    momentum: ClassVar[float]
 
     def start(self, lesson: Lesson, learner: Learner) -> tuple[Any, Any]:
         """Its own weights and its memory."""
@@ -55,25 +59,22 @@ def train(
     state = State((learner.weights, own), memory, np.full(lesson.choices.shape, -np.log(lesson.choices.shape[-1])))
     zeros = jax.tree.map(np.zeros_like, state.weights)
     moments: Any = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
-    aim, taken, change = np.clip(30 / sample_size, _SETTLED / 200, _SETTLED), 0, np.inf
+    aim, taken, change = np.clip(learner.slack / sample_size, _SETTLED / 1000, _SETTLED), 0, np.inf
     for count, length in enumerate(CYCLES if steps is None else [steps]):
-        peak, before, taken = (rate or learner.rate) * _COOLING**count, state, taken + length
+        peak, before, taken = (rate or learner.rate) * (1 if steps else CYCLES[0] / length), state, taken + length
         state, moments = _cycle(method, lesson, learner, state, moments, length, peak, steps is None)
         if _has_diverged(state):
             raise NotConverged(
                 f"Training diverged within {taken:,} steps: the reward grew without bound. Lower --rate from "
                 f"{rate or learner.rate:g}, or leave out --method for the default."
             )
-        if (change := _distance(lesson, before, state)) < aim and count:
+        if (change := distance(lesson, before.log_policy, state.log_policy)) < aim and count:
             break
     if steps is not None or rate is not None:
         # Steps that are too short change nothing either. So the test is a cycle at the usual rate, which is not kept.
-        trial, _ = _cycle(method, lesson, learner, state, moments, CYCLES[0], learner.rate * _COOLING, True)
-        change = _distance(lesson, state, trial)
+        trial, _ = _cycle(method, lesson, learner, state, moments, CYCLES[0], learner.rate, True)
+        change = distance(lesson, state.log_policy, trial.log_policy)
     return Trained(state, taken, change)
-
-
-_ADAM = optax.scale_by_adam(b2=0.99, eps=1e-7)
 
 
 @quick_jit
@@ -83,7 +84,7 @@ def _cycle(
     def update(step: Array, carry: tuple[State, Any]) -> tuple[State, Any]:
         state, moments = carry
         sloped = method.slope(lesson, learner, state)
-        direction, moments = _ADAM.update(sloped.weights, moments)
+        direction, moments = optax.scale_by_adam(method.momentum, 0.99, 1e-7).update(sloped.weights, moments)
         rate = peak * jnp.where(decays, (1 + jnp.cos(jnp.pi * step / length)) / 2, 1)
         weights = jax.tree.map(lambda old, way: old - rate.astype(old.dtype) * way, state.weights, direction)
         return sloped._replace(weights=weights), moments
@@ -96,7 +97,7 @@ def _has_diverged(state: State) -> bool:
     return not (bounded and np.isfinite(np.asarray(state.log_policy)).all())
 
 
-def _distance(lesson: Lesson, before: State, after: State) -> float:
-    """Between two policies, by Hellinger's measure: the KL divergence for a small change, and bounded for a large."""
-    gaps = np.exp(np.asarray(before.log_policy) / 2) - np.exp(np.asarray(after.log_policy) / 2)
+def distance(lesson: Lesson, before: ArrayLike, after: ArrayLike) -> float:
+    """Between log-policies, by Hellinger's measure: the KL divergence for a small change, and bounded for a large."""
+    gaps = np.exp(np.asarray(before) / 2) - np.exp(np.asarray(after) / 2)
     return float(2 * (np.asarray(lesson.choices).sum(-1, keepdims=True) * gaps**2).sum())
