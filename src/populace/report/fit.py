@@ -33,6 +33,21 @@ def levels_plot(result: Fitted) -> Chart | None:
     return next(filter(None, (_levels(name, terms, result) for name, terms in _families(result).items() if name)), None)
 
 
+def reward_plot(result: Fitted) -> Chart | None:
+    """A reward with no formula, for the commonest choices."""
+    if "reward" not in result:
+        return None
+    mean, error, choices = (np.array(result["reward"][name], float) for name in ("mean", "std_error", "choices"))
+    shown = np.sort(largest(choices.ravel(), min(_MOST_TERMS, np.count_nonzero(choices))))
+    labels = [
+        f"{result['types'][kind]} {result['states'][state]}, {result['actions'][action]}".strip()
+        for kind, state, action in zip(*np.unravel_index(shown, choices.shape), strict=True)
+    ]
+    middle, reach = mean.ravel()[shown], 1.96 * error.ravel()[shown]
+    caption = "The mean reward of the commonest states and actions, less its level, with 95% intervals."
+    return level_chart(caption, labels, middle, np.array([middle - reach, middle + reach]), np.zeros(len(shown), bool))
+
+
 def crowd_plot(result: Fitted) -> Chart | None:
     """The observed and the predicted crowd over time."""
     if (flows := _flows(result)) is None:
@@ -79,8 +94,8 @@ def held_out_plot(result: Fitted) -> Chart | None:
 
 
 PLOTS = {
-    "coefficients": coefficients_plot, "levels": levels_plot, "crowd": crowd_plot, "agreement": agreement_plot,
-    "held-out": held_out_plot,
+    "coefficients": coefficients_plot, "levels": levels_plot, "reward": reward_plot, "crowd": crowd_plot,
+    "agreement": agreement_plot, "held-out": held_out_plot,
 }  # fmt: skip
 
 
@@ -163,6 +178,12 @@ def _table(terms: Sequence[Term]) -> Table:
 
 
 def _reward(result: Fitted) -> list[Part]:
+    if "parts" in result:
+        rows = [[part["part"], part["chance"], part["prior_chance"]] for part in result["parts"]]
+        parts = Table(["part", "chance that it is in the reward", "before the data"], rows)
+        return ["The reward has no formula. It is an average over simple and rich ones.", reward_plot(result), parts]
+    if result["method"] == "cloning":
+        return ["Cloning copies the choices, and learns no reward."]
     if not result["coefficients"]:
         return [f"The reward is free-form (method {result['method']}), so it has no coefficients to show."]
     families = _families(result)

@@ -26,6 +26,7 @@ def fit_averaged(setting: Setting, counts: Counts, *, seed: int) -> Learned:
             {"part": part.name, "chance": chance, "prior_chance": part.chance}
             for part, chance in zip(parts, present.mean(0).tolist(), strict=True)
         ],
+        "types": setting.types,
         "dispersion": fit.point.dispersion,
         "reward": _by_cell(fit, reward),
     }
