@@ -36,11 +36,16 @@ def process(*command, **environment):
     return json.loads(done.stdout.splitlines()[-1]), time.perf_counter() - start
 
 
-def warm(function, repeats=5):
-    """The least CPU time of a few calls, after one that compiles."""
+def repeats(seconds):
+    """How often either side repeats a call of this length."""
+    return int(np.clip(1 / seconds, 1, 50))
+
+
+def warm(function):
+    """The least CPU time of some calls, after one that compiles."""
     function()
     seconds = []
-    for _ in range(repeats):
+    while not seconds or len(seconds) < repeats(seconds[0]):
         start = time.process_time()
         function()
         seconds.append(time.process_time() - start)
@@ -67,7 +72,7 @@ def against_mfglib(python, races_file):
         tolerance = 1e-3 + 1e-3 * populace.evaluate(game, "uniform").exploitability
         theirs, their_whole = process(*peer, "solve", name, algorithm, 1)
         if theirs["seconds"] < 1:
-            theirs, _ = process(*peer, "solve", name, algorithm, 5)
+            theirs, _ = process(*peer, "solve", name, algorithm, 1 + repeats(theirs["seconds"]))
         ours = warm(lambda game=game, tolerance=tolerance: populace.solve(game, tolerance=tolerance))
         with tempfile.TemporaryDirectory() as empty:
             command = Path(sys.executable).with_name("populace"), "solve", name, "--tolerance", tolerance, "--json"

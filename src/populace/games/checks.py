@@ -98,7 +98,7 @@ def is_whole(value: Any) -> bool:
 
 
 def is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, (float, Real)) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def first_place(found: np.ndarray | np.bool_) -> tuple[int, ...]:

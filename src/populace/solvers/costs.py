@@ -2,6 +2,7 @@
 
 import math
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import jax
 
@@ -22,7 +23,16 @@ def transition_size(game: Game) -> int:
     return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(game.transition_shapes))
 
 
+_KNOWN: WeakKeyDictionary[Game, dict[type, Costs]] = WeakKeyDictionary()
+
+
 def estimate(game: Game, arena: Any) -> Costs:
+    """`arena` is the game's own or its planner's. The answer is kept, as it is a good part of a tiny game's solve."""
+    known = _KNOWN.setdefault(game, {})
+    return known.get(type(arena)) or known.setdefault(type(arena), _estimate(game, arena))
+
+
+def _estimate(game: Game, arena: Any) -> Costs:
     periods, size = game.horizon or 1, game.initial.size
     rebuilding = min(size, 30) if game.transition_reads_crowd else 1
     sweep = 5e-6 + periods * (3e-8 * size * len(game.actions) + 1e-9 * transition_size(game) * (2 + rebuilding))
