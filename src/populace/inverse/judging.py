@@ -41,7 +41,7 @@ class Scores:
 
 
 @dataclass(frozen=True, repr=False)
-class Judgement(Scores, Result):
+class Judgement(Result, Scores):
     """A model's scores in a game whose reward is known, beside the experts' return and the scores of uniform play."""
 
     expert_return: float = np.nan
