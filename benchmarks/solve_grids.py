@@ -87,7 +87,7 @@ def by_populace(side, form):
 def measure(side, form):
     """The time of a sweep is the difference between a long run and a short one, so that setting up is left out."""
     sweeps = by_scipy(side) if form == "scipy" else by_populace(side, form)
-    extra, gap = min(100, max(4, 1_000_000 // side**2)), sweeps(2)[-1]
+    extra, gap = min(100, max(8, 1_000_000 // side**2)), sweeps(2)[-1]
     short, long = (min(seconds(sweeps, count) for _ in range(1 if side > 500 else 3)) for count in (2, 2 + extra))
     return {
         "seconds": (long - short) / extra,

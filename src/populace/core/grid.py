@@ -11,6 +11,9 @@ from populace.core.compiling import stored
 
 Offsets = tuple[tuple[int, ...], ...]
 
+_UNCACHED = 1_500_000
+"""From this many states times actions, fewer passes over memory are worth more arithmetic."""
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Grid:
         padded = jnp.pad(value.reshape(*groups, *self.shape), margins, "wrap" if self.wrap else "edge")
         blurred = stored(self._blur(padded, 1, self.shape + 2 * stride))
         landed = [_window(blurred, stride + step, self.shape) for step in self.steps]
-        return jnp.stack(landed, -1).reshape(*value.shape, len(self.steps))
+        return _side_by_side(landed).reshape(*value.shape, len(landed))
 
     def push(self, mass: Float[Array, "*G S A"]) -> Float[Array, "*G S"]:
         groups = mass.shape[:-2]
@@ -44,7 +47,8 @@ class Grid:
             jnp.pad(cells[..., action], [(0, 0)] * len(groups) + list(zip(margin + step, margin - step, strict=True)))
             for action, step in enumerate(self.steps)
         )
-        spread = stored(self._blur(jnp.asarray(moved), -1, self.shape + 2 * (stride + drift)))
+        moved = jnp.asarray(moved) if mass.size < _UNCACHED else stored(jnp.asarray(moved))
+        spread = stored(self._blur(moved, -1, self.shape + 2 * (stride + drift)))
         for axis, (size, width) in enumerate(zip(self.shape, stride + drift, strict=True), len(groups)):
             spread = self._fold(spread, axis, size, int(width))
         return _window(spread, stride + drift, self.shape).reshape(mass.shape[:-1])
@@ -81,6 +85,16 @@ class Grid:
         for home, total in zip(strays, totals, strict=True):
             field = jax.lax.dynamic_update_slice_in_dim(field, total, width + home, axis)
         return field
+
+
+def _side_by_side(fields: list[Array]) -> Array:
+    """`jnp.stack(fields, -1)`, for which XLA would pass over the whole result once for each field."""
+    if len(fields) > 9 or len(fields) * fields[0].size < _UNCACHED:
+        return jnp.stack(fields, -1)
+    joined = jnp.broadcast_to(fields[0][..., None], (*fields[0].shape, len(fields)))
+    for position, one in enumerate(fields[1:], 1):
+        joined = jnp.where(jnp.arange(len(fields)) == position, one[..., None], joined)
+    return joined
 
 
 def _reach(offsets: Offsets) -> np.ndarray:
