@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from populace.errors import InputError, NotConverged, listing, suggestion
+from populace.errors import InputError, NotConverged, suggestion
 from populace.expressions import parse
 from populace.games.game import Game
 from populace.inverse import gains
-from populace.inverse.change import Change, changed_setting
+from populace.inverse.caveats import caveats, worst_miss
+from populace.inverse.change import changed_setting
 from populace.inverse.evidence import check_size
 from populace.inverse.forecast import Forecast
+from populace.inverse.forecast_bounds import extremes, flow_intervals, under_checks
 from populace.inverse.free_form import what_if
 from populace.inverse.model import Model
-from populace.inverse.rewards import Variant
 from populace.inverse.scenario import Scenario
 from populace.inverse.scope import Window
 from populace.inverse.setting import Setting
 from populace.runtime.precision import in_float64, on_one_blas_thread
-from populace.stats.clusters import Z95, derived_error
 from populace.tables.labels import match_labels
 from populace.tables.panel import Label
 from populace.tables.times import time_keys
@@ -29,7 +29,6 @@ DEFAULT_STEPS = 10
 MAX_STEPS = 10_000
 
 _LOOK_AHEAD = 30  # Periods solved beyond those shown, so that the last ones shown do not depend on where they stop.
-_BLIND = 1e-6
 
 
 @in_float64
@@ -104,8 +103,8 @@ def predict(
             "The pull of the crowd is so strong that far-sighted agents would have several equilibria, each a rush to "
             f"wherever they all expect one. So here they {sight}, and no long run is given."
         )
-    intervals, gain_error = _intervals(model, before, after, shown, priced, notes)
-    pairs = _under_checks(model, far_sighted, after, steps, notes) if change.words else []
+    intervals, gain_error = flow_intervals(model, before, after, shown, priced, notes)
+    pairs = under_checks(model, far_sighted, after, steps, notes) if change.words else []
     changes = [forecast.flow - forecast.baseline_flow, *(new.shares[shown] - old.shares[shown] for old, new in pairs)]
     other_gains = [gains.mean_gain(old, new, priced) for old, new in pairs]
     has_gains = change.words and model.knows_own_rewards
@@ -113,12 +112,12 @@ def predict(
     return replace(
         forecast,
         **intervals,
-        change_range=_range(changes),
+        change_range=extremes(changes),
         long_run=None if change.after.horizon or before is not far_sighted else _long_run(before, after, pairs, notes),
         gains=gains.gains(model, before, after, priced, gain_error, other_gains) if has_gains else None,
         elasticities=gains.elasticities(before, elasticity, steps) if elasticity else None,
         other_equilibria=others,
-        notes=[*_caveats(model, change, forecast, priced, len(others)), *notes],
+        notes=[*caveats(model, change, forecast, priced, len(others)), *worst_miss(before, forecast), *notes],
     )
 
 
@@ -185,64 +184,6 @@ def _market_weights(setting: Setting, market: Label | None) -> np.ndarray:
     return np.eye(len(setting.markets))[position]
 
 
-def _intervals(
-    model: Model, before: Scenario, after: Scenario, shown: slice, money: int | None, notes: list[str]
-) -> tuple[dict[str, Any], float | None]:
-    """The delta method, for the flows and for the mean gain."""
-    covariances, blind = model.covariances, model.blind
-    if covariances is None or blind is None:
-        return {}, None
-    with_discount = covariances.shape[1] > len(model.reward.coefficients)
-    old = before.gradients(with_discount=with_discount)
-    new = old if after is before else after.gradients(with_discount=with_discount)
-    if old is None or new is None:
-        notes.append("There are no intervals: the equilibrium is on the edge of turning into another.")
-        return {}, None
-    chain = np.ones(covariances.shape[1])
-    if with_discount:
-        chain[-1] = model.discount * (1 - model.discount)
-
-    def error(gradient: np.ndarray, what: str) -> np.ndarray | None:
-        if np.abs(gradient * chain @ blind).max(initial=0) > _BLIND:
-            terms = listing((item.term for item in model.coefficients if not item.identified), 4) or "the discount"
-            notes.append(
-                f"{what} depends on {terms}, which choices cannot reveal: other values fit as well and change it."
-            )
-            return None
-        return derived_error(covariances, gradient * chain)
-
-    def on_log_odds(shares: np.ndarray, spread: np.ndarray) -> np.ndarray:
-        odds = np.exp(np.minimum(Z95 * spread / np.maximum(shares * (1 - shares), 1e-300), 50))
-        return np.array([shares / (shares + (1 - shares) * odds), shares * odds / (1 - shares + shares * odds)])
-
-    spreads = error(np.array([old.shares[shown], new.shares[shown], new.shares[shown] - old.shares[shown]]), "The flow")
-    gain = (
-        None if after is before else error(gains.gain_gradient(before, after, new.value - old.value, money), "The gain")
-    )
-    if spreads is None:
-        return {"undetermined": True}, None if gain is None else float(gain)
-    change = after.shares[shown] - before.shares[shown]
-    baseline, flow = on_log_odds(before.shares[shown], spreads[0]), on_log_odds(after.shares[shown], spreads[1])
-    ends = np.clip([change - Z95 * spreads[2], change + Z95 * spreads[2]], flow[0] - baseline[1], flow[1] - baseline[0])
-    bounds = {"baseline_interval": baseline, "flow_interval": flow, "change_interval": ends}
-    return bounds, None if gain is None else float(gain)
-
-
-def _under_checks(
-    model: Model, before: Scenario, after: Scenario, steps: int, notes: list[str]
-) -> list[tuple[Scenario, Scenario]]:
-    def varied(variant: Variant) -> tuple[Scenario, Scenario]:
-        setting = replace(before.setting, discount=variant.discount)
-        discount = variant.discount if after.setting.discount == before.setting.discount else after.setting.discount
-        old = replace(before, reward=variant.reward, setting=setting)
-        return old.compared(steps, (replace(after.setting, discount=discount), after.initial, after.bonus))
-
-    pairs = {variant.name: varied(variant) for variant in model.variants}
-    if failed := [name for name, (old, new) in pairs.items() if not (old.solved.converged and new.solved.converged)]:
-        notes.append(f"The range leaves out the fit {' and '.join(failed)}, for which no equilibrium was found.")
-    return [pair for name, pair in pairs.items() if name not in failed]
-
-
 def _long_run(
     before: Scenario, after: Scenario, pairs: Sequence[tuple[Scenario, Scenario]], notes: list[str]
 ) -> dict[str, Any] | None:
@@ -253,39 +194,4 @@ def _long_run(
         return None
     ends = [(first.long_run(), second.long_run()) for first, second in pairs]
     changes = [new - old, *(second - first for first, second in ends if first is not None and second is not None)]
-    return {"flow": new, "baseline_flow": old, "change_range": _range(changes)}
-
-
-def _range(values: Sequence[np.ndarray]) -> np.ndarray | None:
-    return np.array([np.min(values, axis=0), np.max(values, axis=0)]) if len(values) > 1 else None
-
-
-def _caveats(model: Model, change: Change, forecast: Forecast, money: int | None, other_equilibria: int) -> list[str]:
-    said = []
-    if other_equilibria:
-        said.append(
-            f"Several equilibria turned up ({other_equilibria + 1}). This is the one nearest to the crowd without the "
-            "change; which one comes about depends on what agents expect of each other."
-        )
-    if change.words and np.abs(forecast.flow - forecast.baseline_flow).max() < 1e-12:
-        said.append(
-            "Nobody's choices change. Check that the change bears on these periods, and not alike on every option."
-        )
-    said += what_if.caveats(model, forecast.flow)
-    if change.alters_dynamics and model.knows_own_rewards:
-        said.append(
-            "Choices cannot tell a reward for being in a state from one for heading there. Under new dynamics the two "
-            "differ, so this what-if rests on the reward's form."
-        )
-    if change.words and model.knows_own_rewards:
-        said.append(
-            "Gains leave out what choices cannot reveal, such as any effect of the crowd that falls on everyone alike, "
-            "and who pays for a bonus."
-        )
-    if money is not None:
-        price = model.coefficients[money]
-        if price.robust is False or price.interval is None or np.prod(price.interval) <= 0:
-            said.append(f"The weight of {price.term} is not firmly known, so neither are the values in money.")
-    if change.after.turnover is not None:
-        said.append("Entry and exit do not respond to the change. Past the panel's end they keep their averages.")
-    return said
+    return {"flow": new, "baseline_flow": old, "change_range": extremes(changes)}
