@@ -52,14 +52,23 @@ def deviations(pairs, methods):
     found = []
     for seed, (game, changed) in enumerate(pairs, FIRST_SEED):
         panel = populace.read_panel(populace.simulate(game, 1000, seed=seed))
-        judged = [populace.judge(populace.fit(panel, game=game, method=method), changed) for method in methods]
-        found.append([*(each.policy_deviation for each in judged), judged[0].uniform.policy_deviation])
-    return [*np.median(found, 0), np.quantile(np.array(found)[:, 0], 0.9)]
+        truth = populace.solve(changed, temperature=1.0)
+        uniform = populace.deviation(truth.policy, populace.evaluate(changed, "uniform").policy)
+        found.append([*(deviation_of(method, panel, game, truth) for method in methods), uniform])
+    return [*np.median(found, 0), np.max(found, 0)[0]]
+
+
+def deviation_of(method, panel, game, truth):
+    try:
+        model = populace.fit(panel, game=game, method=method)
+        return populace.judge(model, truth.game, experts=truth).policy_deviation
+    except populace.NotConverged:
+        return np.inf
 
 
 def shifted(seeds):
     rows = [[name, *deviations([classic(name)] * seeds, ["averaging", "cloning"])] for name in CLASSIC]
-    return Table(["shifted", "averaging", "cloning", "uniform", "averaging, 90th percentile"], rows)
+    return Table(["shifted", "averaging", "cloning", "uniform", "averaging, worst"], rows)
 
 
 def others(seeds):
@@ -71,7 +80,7 @@ def others(seeds):
         pairs[name] = [random_games(FIRST_SEED + seed, crowding) for seed in range(seeds)]
     methods = ["averaging", "mf-airl", "cloning"]
     rows = [[name, *deviations(games, methods)] for name, games in pairs.items()]
-    return Table(["changed", *methods, "uniform", "averaging, 90th percentile"], rows)
+    return Table(["changed", *methods, "uniform", "averaging, worst"], rows)
 
 
 def intervals(seeds):

@@ -39,7 +39,7 @@ _CHAPTER_5 = dict.fromkeys(GAMES, "nash") | {"virus": "social", "left-right": "s
 
 
 def runs(*, quick: bool) -> list[Run]:
-    kinds, sizes, seeds = (["soft-1"], (1, 10), 2) if quick else (EXPERTS, (1, 2, 5, 10), 10)
+    kinds, sizes, seeds = (["soft-1"], (1, 10), 2) if quick else (EXPERTS, (1, 3, 10), 10)
     return [
         Run(one_size, {"game": game, "experts": experts, "plays": plays, "seeds": seeds})
         for game in GAMES
