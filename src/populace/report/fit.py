@@ -38,7 +38,7 @@ def reward_plot(result: Fitted) -> Chart | None:
     if "reward" not in result:
         return None
     mean, error, choices = (np.array(result["reward"][name], float) for name in ("mean", "std_error", "choices"))
-    shown = np.sort(largest(choices.ravel(), min(_MOST_TERMS, np.count_nonzero(choices))))
+    shown = np.sort(largest(choices.ravel(), min(_MOST_TERMS, int(np.count_nonzero(choices)))))
     labels = [
         f"{result['types'][kind]} {result['states'][state]}, {result['actions'][action]}".strip()
         for kind, state, action in zip(*np.unravel_index(shown, choices.shape), strict=True)
