@@ -214,6 +214,17 @@ def test_an_added_arm_comes_to_be_played_where_it_is_best():
     assert play(bandit, 600, seed=1)[1][-200:].mean() > 0.88
 
 
+def test_an_added_arm_is_found_when_the_others_seemed_perfect():
+    bandit, rng, played = Bandit(["old", "useless"]), np.random.default_rng(0), []
+    for step in range(1200):
+        if step == 1000:
+            bandit.add_arm("new")
+        decision = bandit.choose(rng.normal(size=3))
+        bandit.update(decision, {"useless": 0, "old": 1, "new": 2}[decision.arm])
+        played.append(decision.arm)
+    assert played[-100:].count("new") > 90
+
+
 def test_decisions_go_on_while_a_new_arm_waits_for_a_retraining(monkeypatch):
     bandit, decisions = Bandit([0, 1]), []
     play(bandit, 1500)

@@ -146,10 +146,11 @@ def test_supinlucb_follows_algorithm_3_3():
 
 
 def test_the_default_needs_no_scaling():
-    """Powers of two change no digit, so not one decision may differ."""
+    """Powers of two change no digit, so not one decision may differ, once two rewards have shown their scale."""
     rng = np.random.default_rng(0)
     contexts = rng.integers(-999, 999, size=(500, 4)).astype(float)
     means = np.eye(4)[contexts.argmax(axis=1)]
+    means[0], means[1] = 0, 1
     plain = regret(Bandit(4), contexts, means, means)
     assert (
         regret(Bandit(4), contexts * 2.0 ** np.array([-30, 0, 9, 40]) + [0, 1.7e9, 0, 0], means, means * 512 - 7)

@@ -20,7 +20,7 @@ from populace.bandits.policy import Policy, Shape, best_of
 from populace.errors import InputError
 from populace.runtime.blas import one_blas_thread
 
-FIRST_LESSON = 16
+FIRST_LESSON = 8
 """Until this many rewards have come, arms are drawn uniformly."""
 
 MAX_FIXED_ARMS = 1000

@@ -28,6 +28,7 @@ _FEWEST_STEPS = 36
 _STAND_INS = 32
 _CONSTANT = 0.5
 _EVERY_HEAD = -1
+_NOVELTY_KEPT = 0.25
 _LEAST_STRETCH, _MOST_STRETCH = 0.1, 1.5
 
 
@@ -35,15 +36,15 @@ _LEAST_STRETCH, _MOST_STRETCH = 0.1, 1.5
 class InlUcb(Contextual):
     """Retrains whenever the log has grown by `growth`, showing the network about `replays` rows for each new one.
 
-    The notes hold the `trust` in the network, the `linear` model that it is judged against, the rows' `spacing`, and
-    the `stretch` of the inputs in the posterior, for this model and for the next.
+    The notes hold the `trust` in the network, the `linear` model that it is judged against, the rows' `spacing`,
+    the `stretch` of the inputs in the posterior (for this model and the next), and what `_optimism` gives.
     """
 
-    alpha: float = setting(0.4, 0.0)
-    hidden: int = setting(128, 1, 2048)
+    alpha: float = setting(0.35, 0.0)
+    hidden: int = setting(64, 1, 2048)
     features: int = setting(32, 1, 256)
     growth: float = setting(0.12, 0.001, 1.0)
-    replays: float = setting(20.0, 0.0, 1e4)
+    replays: float = setting(34.0, 0.0, 1e4)
 
     projects: ClassVar[bool] = True
 
@@ -51,8 +52,7 @@ class InlUcb(Contextual):
         return max(FIRST_LESSON, int(self.growth * rows))
 
     def exploration(self, model: Model) -> float:
-        """The penalty was scaled by the rewards' dispersion; the width is scaled by its root, as noise would be."""
-        return self.alpha * math.sqrt(model.ridge.penalty / _PENALTY)
+        return self.alpha * model.notes["curiosity"].item()
 
     def view(self, model: Model, inputs: np.ndarray) -> View:
         """The posterior's features, and its prior mean for each head."""
@@ -69,16 +69,20 @@ class InlUcb(Contextual):
     ) -> tuple[np.ndarray, int]:
         if len(view[0]) > 1:
             return super().distribution(model, view, heads, rng)
-        return _best_bounds(model.ridge.roots, model.ridge.weights, *view, heads, self.exploration(model)), 0
+        ridge, bonuses = model.ridge, model.notes["hope"] + model.notes["novelty"]
+        return _best_bounds(ridge.roots, ridge.weights, *view, bonuses, heads, self.exploration(model)), 0
 
     def learn(self, model: Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
         features, priors = view
         model.ridge.update(features[row], head, reward - priors.item(row, head))
+        model.notes["novelty"][head] *= _NOVELTY_KEPT
 
     def open_head(self, model: Model, head: int) -> None:
         model.ridge.open_head(head)
         model.network = model.network.with_fresh_head(head)
         model.notes["linear"] = with_row(model.notes["linear"], head, 0.0)
+        model.notes["hope"] = with_row(model.notes["hope"], head, 0.0)
+        model.notes["novelty"] = with_row(model.notes["novelty"], head, 1.0)
 
     def fit(self, model: Model, lesson: Lesson, before: Before | None) -> Slices[None]:
         dispersion = _dispersion(lesson.rewards)
@@ -91,22 +95,23 @@ class InlUcb(Contextual):
         # Inputs that a well trusted network makes sense of stay worth exploring, even if no line through them does.
         stretch = max(before.model.notes["stretch"][1] if before else 0.0, model.notes["trust"][0] ** 4)
         model.notes["stretch"] = np.full(2, stretch)
+        model.notes |= _optimism(lesson, model.heads, dispersion)
         keeps_encoder = before is not None and not before.pairs
         model.notes["spacing"] = before.model.notes["spacing"] if keeps_encoder else _spacing(lesson)
-        yield 0 if keeps_encoder else 256
+        yield len(lesson) // 128 + (0 if keeps_encoder else 256)
         model.network = yield from network.trained(lesson, self._training(model, lesson, dispersion))
         yield from self._fit_posterior(model, lesson, dispersion)
 
     def _training(self, model: Model, lesson: Lesson, dispersion: float) -> Training:
         """Input noise smooths the network as far as rows lie apart. Among many inputs, weight decay does better."""
-        effort = min(max(math.sqrt(model.encoder.width * model.heads / 250), 0.6), 1.5)
+        effort = min(max(math.sqrt(model.encoder.width * model.heads / 250), 1.0), 1.5)
         steps = int(effort * max(_FEWEST_STEPS, self.replays * lesson.fresh / BATCH))
         if model.encoder.width > WIDE:
             return Training(LOGISTIC, 3 * steps, _RATE, decay=(1 + dispersion) * min(1, math.sqrt(3000 / len(lesson))))
         spacing = model.notes["spacing"].item()
-        noise = spacing * min(0.6, 1.2 * spacing)
+        noise = spacing * min(0.6, 1.2 * spacing) * min(1, (1000 / len(lesson)) ** 0.2)
         decay = 0.05 + 0.5 * (1 - model.notes["trust"].item(0)) ** 2  # A network that loses to a line fits noise.
-        return Training(LOGISTIC, steps, _RATE, decay=decay, noise=noise, recent=BATCH // 4)
+        return Training(LOGISTIC, steps, _RATE, decay=decay, noise=noise, recent=3)
 
     def _fit_posterior(self, model: Model, lesson: Lesson, dispersion: float) -> Slices[None]:
         def examples(rows: np.ndarray, head: int) -> tuple[np.ndarray, np.ndarray]:
@@ -164,13 +169,30 @@ def _dispersion(rewards: np.ndarray) -> float:
     return max(0.02, float(1 - (mean - clipped @ clipped / len(clipped)) / max(mean * (1 - mean), 1e-9)))
 
 
+def _optimism(lesson: Lesson, heads: int, dispersion: float) -> dict[str, np.ndarray]:
+    """`curiosity` scales the widths: by the noise, and down while nearly every reward is the highest.
+
+    `hope` is a bonus for each head that has earned next to nothing yet. An arm that suits one context in thirty can
+    fail thirty times by chance, and its width alone would then not get it tried again for long. `novelty` gets
+    a new arm tried however well the others do.
+    """
+    rewards = lesson.rewards.clip(0, 1)
+    lately = rewards[-max(lesson.fresh, 128) :].mean()
+    plays, earned = np.bincount(lesson.heads, minlength=heads), np.bincount(lesson.heads, rewards, heads)
+    return {
+        "curiosity": np.sqrt([dispersion * min(1, 0.15 + (1 - lately) / 0.15)]),
+        "hope": 1.8 * dispersion * lately * (1 - lately) / (1 + earned) / np.sqrt(1 + plays / (4 * heads)),
+        "novelty": _NOVELTY_KEPT**plays,
+    }
+
+
 def _spacing(lesson: Lesson) -> np.ndarray:
-    """The root mean square distance, an input, from a row to its nearest neighbour among 512."""
+    """The median distance, an input, from a row to its nearest neighbour among 512."""
     sample = lesson.sample(512)
     squares, asked = np.square(sample).sum(axis=1), sample[:128]
     distances = squares[: len(asked), None] + squares - 2 * asked @ sample.T
     np.fill_diagonal(distances, np.inf)
-    return np.sqrt([max(0.0, float(distances.min(axis=1).mean())) / max(sample.shape[1], 1)])
+    return np.sqrt([max(0.0, float(np.median(distances.min(axis=1)))) / max(sample.shape[1], 1)])
 
 
 def _trust(before: Before, lesson: Lesson, model: Model, dispersion: float) -> Slices[np.ndarray]:
@@ -238,12 +260,15 @@ def _features_and_priors(
     return features, priors
 
 
-@kernel("f8[::1](f8[:, :, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8)")
+@kernel("f8[::1](f8[:, :, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], i8[::1], f8)")
 def _best_bounds(
-    roots: np.ndarray, weights: np.ndarray, features: np.ndarray, priors: np.ndarray, heads: np.ndarray, alpha: float
-) -> np.ndarray:
-    """The usual `distribution` for one row, in one compiled call."""
+    roots: np.ndarray, weights: np.ndarray, features: np.ndarray, priors: np.ndarray, bonuses: np.ndarray,
+    heads: np.ndarray, alpha: float,
+) -> np.ndarray:  # fmt: skip
+    """The usual `distribution` for one row, with a bonus for each head, in one compiled call."""
+    if len(bonuses) != len(roots):
+        raise ValueError("the bonuses do not fit the arms")
     predicted = predict_row(roots, weights, features, heads)
     for arm in range(len(heads)):
-        predicted[0, arm] += priors[0, heads[arm]] + alpha * predicted[1, arm]
+        predicted[0, arm] += priors[0, heads[arm]] + bonuses[heads[arm]] + alpha * predicted[1, arm]
     return best_of(predicted[0])
