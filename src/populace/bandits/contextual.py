@@ -30,6 +30,10 @@ _CATCH_UP = 24
 _ENCODER_SAMPLE = 1024
 _FARTHEST_REWARD = 1e6
 
+# Finding the BLAS libraries takes as long as a thousand rounds, so it is done now and no reward waits for it.
+with one_blas_thread():
+    pass
+
 View = Any
 """Rows as a method sees them; unless it says otherwise, the features of its posterior."""
 

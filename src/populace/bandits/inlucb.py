@@ -70,7 +70,8 @@ class InlUcb(Contextual):
         if len(view[0]) > 1:
             return super().distribution(model, view, heads, rng)
         ridge, bonuses = model.ridge, model.notes["hope"] + model.notes["novelty"]
-        return _best_bounds(ridge.roots, ridge.weights, *view, bonuses, heads, self.exploration(model)), 0
+        alpha = self.exploration(model)
+        return _best_bounds(ridge.roots, ridge.weights, ridge.penalty, *view, bonuses, heads, alpha), 0
 
     def learn(self, model: Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
         features, priors = view
@@ -104,10 +105,10 @@ class InlUcb(Contextual):
 
     def _training(self, model: Model, lesson: Lesson, dispersion: float) -> Training:
         """Input noise smooths the network as far as rows lie apart. Among many inputs, weight decay does better."""
-        effort = min(max(math.sqrt(model.encoder.width * model.heads / 250), 1.0), 1.5)
+        effort = min(max(math.sqrt(model.heads / 7), 1.0), 1.5)
         steps = int(effort * max(_FEWEST_STEPS, self.replays * lesson.fresh / BATCH))
         if model.encoder.width > WIDE:
-            return Training(LOGISTIC, 3 * steps, _RATE, decay=(1 + dispersion) * min(1, math.sqrt(3000 / len(lesson))))
+            return Training(LOGISTIC, 4 * steps, _RATE, decay=(1 + dispersion) * min(1, math.sqrt(3000 / len(lesson))))
         spacing = model.notes["spacing"].item()
         noise = spacing * min(0.6, 1.2 * spacing) * min(1, (1000 / len(lesson)) ** 0.2)
         decay = 0.05 + 0.5 * (1 - model.notes["trust"].item(0)) ** 2  # A network that loses to a line fits noise.
@@ -260,15 +261,23 @@ def _features_and_priors(
     return features, priors
 
 
-@kernel("f8[::1](f8[:, :, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], i8[::1], f8)")
+@kernel("f8[::1](f8[:, :, ::1], f8[:, ::1], f8, f8[:, ::1], f8[:, ::1], f8[::1], i8[::1], f8)")
 def _best_bounds(
-    roots: np.ndarray, weights: np.ndarray, features: np.ndarray, priors: np.ndarray, bonuses: np.ndarray,
-    heads: np.ndarray, alpha: float,
+    roots: np.ndarray, weights: np.ndarray, penalty: float, features: np.ndarray, priors: np.ndarray,
+    bonuses: np.ndarray, heads: np.ndarray, alpha: float,
 ) -> np.ndarray:  # fmt: skip
-    """The usual `distribution` for one row, with a bonus for each head, in one compiled call."""
-    if len(bonuses) != len(roots):
+    """The usual `distribution` for one row, with a bonus for each head, in one compiled call.
+
+    Widths are the costly part. None exceeds the prior's, so an arm that trails by more than that needs none.
+    """
+    if len(bonuses) != len(weights):
         raise ValueError("the bonuses do not fit the arms")
-    predicted = predict_row(roots, weights, features, heads)
+    bounds, means, top = np.empty(len(heads)), np.dot(weights, features[0]), -np.inf
     for arm in range(len(heads)):
-        predicted[0, arm] += priors[0, heads[arm]] + bonuses[heads[arm]] + alpha * predicted[1, arm]
-    return best_of(predicted[0])
+        bounds[arm] = means[heads[arm]] + priors[0, heads[arm]] + bonuses[heads[arm]]
+        top = max(top, bounds[arm])
+    reach = alpha * math.sqrt(np.dot(features[0], features[0]) / penalty)
+    for arm in range(len(heads)):
+        if bounds[arm] + reach >= top:
+            bounds[arm] += alpha * predict_row(roots, weights, features, heads[arm : arm + 1])[1, 0]
+    return best_of(bounds)
