@@ -64,7 +64,7 @@ def test_each_method_learns_from_a_pettingzoo_crowd_whose_members_leave(method):
         terminated={name: seat >= 6 for seat, name in enumerate(names)},
     )
     small = {"hidden": (), "critic_hidden": (), "reward_hidden": (), "rate": 0.03, "reward_rate": 0.02, "copies": 4}
-    fit = agents.fit(Commuters, shown, method, rounds=30, **small)
+    fit = agents.fit(Commuters, shown, method, rounds=60, **small)
     seen = {name: [1.0] for name in names[:9]}
     first, second = (fit.reward(seen, dict.fromkeys(seen, road))["commuter_0"] for road in (0, 1))
     assert second > first + 0.5

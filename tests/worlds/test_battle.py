@@ -55,9 +55,10 @@ def test_an_observation_agrees_with_magent2s_own_view():
     for _ in range(40):
         seen, *_ = env.step({name: rng.integers(21) for name in env.agents})
     views = np.concatenate([env.game.env.get_observation(handle)[0] for handle in env.game.handles])
-    for name, view in zip(env.agents, views, strict=True):
+    for name, view, place in zip(env.agents, views, env.places[env.alive], strict=True):
         for k, (x, y) in enumerate(CELLS):
             wall, friend, _, enemy, health = view[6 + y, 6 + x]
+            wall = wall + (not np.isin(place + CELLS[k], range(20)).all())  # The engine shows nothing past its wall.
             assert [cell(seen[name], k, part) for part in CELL[:3]] == pytest.approx([wall or friend, enemy, health])
         assert cell(seen[name], STAY, "friend_density") == pytest.approx(view[3:10, 3:10, 1].sum() / 10)
 

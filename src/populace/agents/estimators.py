@@ -33,7 +33,7 @@ RULES = {
     "mfirl": Rule("margin", soft=False), "plirl": Rule("gail", temperature=0.1, pooled=True), "cloning": None,
 }  # fmt: skip
 _MEAN_FIELD = ("mf-airl", "mfirl", "plirl")
-LEAST_CONFUSION, LEAST_CLOSURE = 0.35, 0.8
+LEAST_CONFUSION, MOST_CONFUSION, LEAST_CLOSURE = 0.6, 1.0, 0.8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,7 +106,7 @@ def fit(
         raise InputError(f"There is no method {method!r}. {suggestion(method, RULES)}")
     if partners not in ("cloned", "learning"):
         raise InputError(f"`partners` must be 'cloned' or 'learning', not {partners!r}.")
-    rule, chosen = RULES[method], settings_for(world, settings)
+    rule, chosen = RULES[method], settings_for(world.fit_settings(), settings)
     lens = view_for(world, view or ("crowd" if method in _MEAN_FIELD and not crowded else None), sees)
     if not isinstance(demonstrations, Demonstrations):
         demonstrations = read_demonstrations(demonstrations)
@@ -166,7 +166,8 @@ def _checks(finding: _Finding, shown: Rollout, aimless: Rollout) -> dict[str, An
     policy, reward, earned, confusion = finding
     expert, random = (mean_of(reward(rollout), rollout[reward.role].acted) for rollout in (shown, aimless))
     closure = (earned - random) / (expert - random) if expert > random else None
-    converged = (confusion or 0) >= LEAST_CONFUSION or (closure or 0) >= LEAST_CLOSURE
+    # A loss far above that of guessing says that the discriminator failed, and nothing of the team.
+    converged = LEAST_CONFUSION <= (confusion or 0) <= MOST_CONFUSION or (closure or 0) >= LEAST_CLOSURE
     return {**_likelihood(policy, shown), "confusion": confusion, "closure": closure, "converged": bool(converged)}
 
 

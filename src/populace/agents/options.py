@@ -36,8 +36,8 @@ def require_settings(names: Iterable[str]) -> None:
             raise InputError(f"There is no setting {name!r}. {suggestion(name, _KINDS)}")
 
 
-def settings_for(world: World, changes: Mapping[str, Any]) -> Settings:
-    """The world's own settings, with the user's changes."""
+def settings_for(defaults: Settings, changes: Mapping[str, Any]) -> Settings:
+    """A world's own settings, with the user's changes."""
     require_settings(changes)
     values: dict[str, Any] = {}
     for name, value in changes.items():
@@ -54,7 +54,7 @@ def settings_for(world: World, changes: Mapping[str, Any]) -> Settings:
             if not (is_finite(value) and value >= 0 and (value <= 1 or not share)):
                 raise InputError(f"`{name}` must be a number from 0 {'to 1' if share else 'up'}, not {value!r}.")
             values[name] = float(value)
-    return replace(world.settings(), **values)
+    return replace(defaults, **values)
 
 
 def view_for(world: World, kind: str | None, sees: str | None = None) -> View:

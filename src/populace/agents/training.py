@@ -33,7 +33,7 @@ def train(
         **settings: Fields of `Settings`, such as `rounds`.
     """
     world, seed = load_world(world), whole("seed", seed, 0)
-    chosen, lens = settings_for(world, settings), view_for(world, view)
+    chosen, lens = settings_for(world.settings(), settings), view_for(world, view)
     networks = None if reward is None else moved_to(as_reward(reward).networks, world.roles, "reward")
 
     lens = lens.standardised([world.sample(world.random_actors(), chosen.copies, seed, restart=True)])

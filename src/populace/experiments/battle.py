@@ -59,6 +59,7 @@ def one_method(map_size: int, seed: int, method: str, rounds: int | None, battle
         scores = agents.evaluate(world, army, expert=expert, **trial)
         measures |= {name: scores[name] for name in ("normalised_return", "win_rate")}
     if fit.learned:
+        measures["closure"] = fit.checks[0]["closure"]
         weights = fit.learned.coefficients().items()
         measures |= {f"weight_of_{term}": weight if fit.converged else None for term, weight in weights}
     records = []

@@ -24,6 +24,8 @@ from populace.learning.world import MOST_FOR_JOINT_VIEW, Settings, World, within
 
 # Adam moves a weight by about its learning rate, and a potential sums many steps' rewards.
 POTENTIAL_SCALE = 10.0
+# The sampler stays behind the experts in proportion to this.
+MARGIN_PENALTY = 0.005
 
 
 class Rule(NamedTuple):
@@ -246,7 +248,7 @@ def _judge(
             log_policy, _ = chooser.assess(batch.policy_input, batch.action)
             scores = airl_logit(scores, now, jnp.where(batch.goes_on, later, 0), log_policy, discount)
         if kind == "margin":
-            signed = np.array([[-1], [1]], np.float32) * scores + scores**2 / 20
+            signed = np.array([[-1], [1]], np.float32) * scores + MARGIN_PENALTY * scores**2
             misfit = jnp.sum(batch.weight * signed) / batch.weight.sum()
         else:
             misfit = discriminator_loss(scores[0], scores[1], batch.weight[0], batch.weight[1])

@@ -107,6 +107,10 @@ class World(ABC):
     def settings(self) -> Settings:
         return Settings()
 
+    def fit_settings(self) -> Settings:
+        """The defaults for learning from demonstrations."""
+        return self.settings()
+
     def random_actors(self) -> list[Actor]:
         return [RandomActor(role) for role in self.roles]
 

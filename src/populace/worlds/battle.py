@@ -85,6 +85,9 @@ class Battle(HostWorld):
             reward_updates=16, reward_penalty=1e-5, sampler_share=0.5, averaged=True,
         )  # fmt: skip
 
+    def fit_settings(self) -> Settings:
+        return self.settings()
+
     def scripted_actors(self) -> dict[str, list[Actor]]:
         return {"rush": [Rush()], "still": [Still()]}
 

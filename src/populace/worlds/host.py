@@ -10,7 +10,7 @@ import numpy as np
 from populace.errors import InputError
 from populace.learning.policies import Actor
 from populace.learning.steps import Role, Rollout, Scene, Sight, Steps
-from populace.learning.world import World, within_bounds
+from populace.learning.world import Settings, World, within_bounds
 
 LONGEST_EPISODE = 1000
 MOST_COPIES = 64
@@ -49,6 +49,10 @@ class HostWorld(World):
 
     def identity(self) -> Any:
         return self.label, repr(self.roles), self.limit
+
+    def fit_settings(self) -> Settings:
+        # A learned reward is dense, so a short view ahead is enough. With a long one the sampler lags, and both cycle.
+        return Settings(discount=0.95, rate=3e-3)
 
     def training_copy(self) -> Copy:
         return self.make()
