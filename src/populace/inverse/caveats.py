@@ -20,7 +20,8 @@ def worst_miss(before: Scenario, forecast: Forecast) -> list[str]:
     row, state = np.unravel_index(np.abs(predicted**0.5 - observed**0.5).argmax(), observed.shape)
     return [
         f"With no change, the model's worst miss of the panel is state {setting.places[state]!r} at time "
-        f"{setting.times[periods[row]]!r}: {predicted[row, state]:.2%} of the crowd, against {observed[row, state]:.2%}."
+        f"{setting.times[periods[row]]!r}: {predicted[row, state]:.2%} of the crowd, "
+        f"against {observed[row, state]:.2%}."
     ]
 
 
