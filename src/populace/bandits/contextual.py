@@ -80,6 +80,10 @@ class Contextual(Method):
         """How many more rewards to wait for after learning from `rows`."""
         return max(FIRST_LESSON, rows // 2)
 
+    def haste(self, rows: int) -> int:
+        """How many slices of retraining to do with each reward, once `rows` have come."""
+        return 1
+
     def scales(self) -> bool:
         return True
 
@@ -188,7 +192,7 @@ class ContextualPolicy(Policy):
             for cost in retraining.slices:
                 retraining.done += 1
                 work += cost
-                if work >= _SLICE and not self.method.offline:
+                if work >= _SLICE * self.method.haste(count) and not self.method.offline:
                     self._retraining = retraining
                     break
         return True

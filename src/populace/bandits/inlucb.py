@@ -51,6 +51,10 @@ class InlUcb(Contextual):
     def interval(self, rows: int) -> int:
         return max(FIRST_LESSON, int(self.growth * rows))
 
+    def haste(self, rows: int) -> int:
+        """At first each model is far better than the last, and should not be kept waiting."""
+        return 4 if rows < 1000 else 1
+
     def exploration(self, model: Model) -> float:
         return self.alpha * model.notes["curiosity"].item()
 
