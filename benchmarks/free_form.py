@@ -17,9 +17,11 @@ from populace.runtime.process import cache_compiled_code
 cache_compiled_code()
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import jax.numpy as jnp  # noqa: E402
 from oracles.free_form import counted, random_world  # noqa: E402
 
 import populace  # noqa: E402
+from populace.games.classic import RPS_PAYOFF  # noqa: E402
 from populace.runtime.display import Table, as_text  # noqa: E402
 
 CLASSIC = ("invest", "malware", "virus", "rps", "left-right")
@@ -71,6 +73,21 @@ def shifted(seeds):
     return Table(["shifted", "averaging", "cloning", "uniform", "averaging, worst"], rows)
 
 
+def twins(_):
+    """Rewards that give rps's own panel, since its crowd never leaves one mix, but differ under shifted dynamics."""
+    games, rows = classic("rps"), []
+    truths = [populace.solve(game, temperature=1.0) for game in games]
+    mix = truths[0].flow[1]
+    for crowding in (0.0, 1.0, 2.0, 3.0, 5.0):
+
+        def reward(_, crowd, crowding=crowding):
+            return (RPS_PAYOFF @ mix - crowding * jnp.log(crowd / mix))[:, None]
+
+        played = [populace.solve(game.replace(reward=reward), temperature=1.0) for game in games]
+        rows.append([crowding, *(populace.deviation(a.policy, b.policy) for a, b in zip(truths, played, strict=True))])
+    return Table(["rps with crowding alone", "policy deviation", "shifted"], rows)
+
+
 def others(seeds):
     pairs = {
         name: [(populace.load_game(name, **base), populace.load_game(name, **base | change))] * seeds
@@ -78,7 +95,7 @@ def others(seeds):
     }
     for name, crowding in (("random games", 1.0), ("random games with no crowd effect", 0.0)):
         pairs[name] = [random_games(FIRST_SEED + seed, crowding) for seed in range(seeds)]
-    methods = ["averaging", "mf-airl", "cloning"]
+    methods = ["averaging", "cloning"]
     rows = [[name, *deviations(games, methods)] for name, games in pairs.items()]
     return Table(["changed", *methods, "uniform", "averaging, worst"], rows)
 
@@ -146,7 +163,7 @@ def speed(_):
     return Table(["warm seconds", *METHODS], rows)
 
 
-PARTS = {part.__name__: part for part in (shifted, others, intervals, large, real, speed)}
+PARTS = {part.__name__: part for part in (shifted, twins, others, intervals, large, real, speed)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -25,6 +25,7 @@ def fit_averaged(setting: Setting, counts: Counts, *, seed: int) -> Learned:
         "parts": [
             {"part": part.name, "chance": chance, "prior_chance": part.chance}
             for part, chance in zip(parts, present.mean(0).tolist(), strict=True)
+            if part.chance
         ],
         "types": setting.types,
         "dispersion": fit.point.dispersion,
