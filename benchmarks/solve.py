@@ -37,8 +37,8 @@ def process(*command, **environment):
 
 
 def repeats(seconds):
-    """How often either side repeats a call of this length."""
-    return int(np.clip(1 / seconds, 1, 50))
+    """How often either side repeats a call of this length, so that both have as long to catch a quiet moment."""
+    return int(max(1, 0.5 / seconds))
 
 
 def warm(function):

@@ -10,7 +10,6 @@ import os
 import resource
 import subprocess
 import sys
-import time
 
 os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
 
@@ -87,8 +86,8 @@ def by_populace(side, form):
 def measure(side, form):
     """The time of a sweep is the difference between a long run and a short one, so that setting up is left out."""
     sweeps = by_scipy(side) if form == "scipy" else by_populace(side, form)
-    extra, gap = min(100, max(8, 1_000_000 // side**2)), sweeps(2)[-1]
-    short, long = (min(seconds(sweeps, count) for _ in range(1 if side > 500 else 3)) for count in (2, 2 + extra))
+    extra, gap = max(8, 1_000_000 // side**2), sweeps(2)[-1]
+    short, long = (min(seconds(sweeps, count) for _ in range(1 if side > 500 else 2)) for count in (2, 2 + extra))
     return {
         "seconds": (long - short) / extra,
         "gap": gap,
@@ -97,9 +96,10 @@ def measure(side, form):
 
 
 def seconds(function, *arguments):
-    start = time.process_time()
+    """In user mode only: the kernel's time to hand out gigabytes varies by more than several sweeps take."""
+    start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
     function(*arguments)
-    return time.process_time() - start
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime - start
 
 
 def main(sides):

@@ -86,6 +86,17 @@ def test_a_walk_on_a_grid_is_its_table_of_moves(shape, wrap):
         assert_scores_as(Game(**arguments | {"transition": form}), arguments, policy)
 
 
+def test_a_grid_too_large_for_the_cache_moves_as_its_table_does():
+    space, generator = Space(600, 501), np.random.default_rng(0)
+    walk, cells = space.walk(noise=0.2), np.arange(space.size)
+    successors = walk.lead(cells[:, None, None], np.arange(5)[:, None], np.arange(5))
+    value, mass = generator.random(space.size), generator.random((space.size, 5))
+    with jax.enable_x64(True):
+        expected, pushed = jax.jit(walk.expect)(value), jax.jit(walk.push)(mass)
+    np.testing.assert_allclose(expected, value[successors] @ walk.chances)
+    np.testing.assert_allclose(pushed, np.bincount(successors.ravel(), (mass[..., None] * walk.chances).ravel()))
+
+
 def test_landing_between_points_keeps_the_mean():
     space = Space([0, 0.3, 1.0], np.linspace(-1, 1, 5))
     targets = np.random.default_rng(0).uniform([0, -1], [1, 1], (15, 2, 3, 2))

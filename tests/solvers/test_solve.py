@@ -70,10 +70,10 @@ def test_mirror_descent_takes_the_published_step():
 def test_a_warm_start_saves_steps():
     cold = populace.solve("malware")
     assert populace.solve("malware", start=cold).steps == 0
-    nearby = populace.load_game("malware", discount=0.98)
-    assert populace.solve(nearby, temperature=0, start=cold).expected_return == pytest.approx(
-        populace.solve(nearby).expected_return, abs=1e-5
-    )
+    shifted = populace.load_game("malware", shifted=True)
+    warm = populace.solve(shifted, start=cold)
+    assert warm.expected_return == pytest.approx(-21.55914, abs=1e-5)
+    assert warm.steps < populace.solve(shifted).steps
 
 
 def test_a_batch_gives_each_games_own_answer():

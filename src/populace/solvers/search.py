@@ -22,7 +22,8 @@ _EFFORT = 60.0
 _MOST_STEPS, _FEWEST_STEPS = 200_000, 300
 """but makes no more and no fewer steps than these."""
 _DIVE_STEPS = 25
-_PATIENCE = 100
+_PATIENCE = 400
+"""Strides that a path may take without gaining depth. Two paths in three get a quarter: short tries often pay."""
 _ROUNDING = 1e-14
 """An error so small, relative to the return, is noise: it ends the search whatever the tolerance."""
 _LAGS = (0.5, 1.0, 0.25, 0.75)
@@ -138,7 +139,7 @@ class Search:
         end = self.steps + (500 + 30 * self.game.policy_shape[0]) * growth
         while self.steps < end and self._can_afford(4 * _DIVE_STEPS):
             prior = random_policy(self.game, generator, 0.1 if self.paths < 2 else 0.5)
-            lag, patience = _LAGS[self.paths % len(_LAGS)], _PATIENCE * growth ** generator.random()
+            lag, patience = _LAGS[self.paths % len(_LAGS)], _PATIENCE * growth / (4 if self.paths % 3 else 1)
             self.paths, self.steps = self.paths + 1, self.steps + 1
             self._walk(newton.follow(*self._from_prior(prior), lag, patience), np.inf)
             if self.best.error < 1e-5:
