@@ -94,7 +94,7 @@ def evaluate_finite(
     samples = loyal @ trial.crowds.type_sizes / agents, max(gains, key=np.mean)
     figures = [float(figure) for sample in samples for figure in (sample.mean(), sample.std(ddof=1) / runs**0.5)]
     gap = max((row["exploitability"] for row in limit.by_type.values()), default=limit.exploitability)
-    return FiniteEvaluation(agents, runs, *figures, limit.expected_return, gap)  # ty: ignore
+    return FiniteEvaluation(agents, runs, *figures, limit.expected_return, gap)
 
 
 class _Trial:
