@@ -36,6 +36,7 @@ def runs(*, quick: bool) -> list[Run]:
 
 @cache
 def _expert(map_size: int, seed: int, rounds: int | None) -> agents.Team:
+    rounds = rounds and 8 * rounds  # Even a quick run needs an expert that fights.
     return agents.train(agents.load_world("battle", map_size=map_size), seed=100 * seed + map_size, rounds=rounds)
 
 

@@ -17,6 +17,8 @@ from populace.learning.steps import Rollout, draw_rows, flat, scenes
 from populace.learning.views import View
 from populace.learning.world import Settings, World
 
+HELD_OUT_SLACK = 0.005
+
 RewardOf = Callable[[Rollout, int], Any]
 """The rewards `[T, B, N]` of one role in a rollout."""
 
@@ -128,4 +130,6 @@ def _clone(policy: Policy, demonstrations: Rollout, rows: Any, held_rows: Any, m
 
     rates = 8e-3 * jnp.linspace(1, 0.02, len(rows), dtype=jnp.float32)
     _, (choosers, losses) = jax.lax.scan(stretch, (policy.chooser, moments), (rows, rates))
-    return jax.tree.map(lambda leaf: leaf[losses.argmin()], choosers)
+    # Among near ties the latest is the least noisy, since the rate has fallen.
+    chosen = jnp.where(losses <= losses.min() + HELD_OUT_SLACK, np.arange(len(rows)), -1).argmax()
+    return jax.tree.map(lambda leaf: leaf[chosen], choosers)

@@ -1,6 +1,7 @@
 """A crowd on a line, whose soft equilibrium is known in closed form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -90,6 +91,9 @@ class LinearQuadratic(Simulator):
             batch=4096, temperature=1.0, exploration=1.0, reward_hidden=(), reward_rate=6e-3, reward_penalty=0.0,
             memory=2,
         )  # fmt: skip
+
+    def fit_settings(self) -> Settings:
+        return replace(self.settings(), rounds=600)
 
     def scripted_actors(self) -> dict[str, list[Actor]]:
         return {"equilibrium": [self.equilibrium()]}
