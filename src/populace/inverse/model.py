@@ -78,6 +78,8 @@ class Model(Reportable):
         """This model's agents in `setting`: at their equilibrium or, for PLIRL, at their social optimum."""
         if self.method == "plirl":
             from populace.inverse.free_form.social import PlannedScenario as Kind
+        elif self.method in ("mf-airl", "mfirl"):
+            from populace.inverse.free_form.patient import PatientScenario as Kind
         else:
             from populace.inverse.scenario import Scenario as Kind
         return Kind(setting, window, self.reward, initial, weights)
