@@ -19,8 +19,9 @@ from populace.expressions import parse_terms
 from populace.inverse.evidence import gather
 from populace.inverse.likelihood import Likelihood, Problem
 from populace.inverse.terms import expand
+from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Table, as_text
-from populace.runtime.precision import in_float64, on_one_blas_thread
+from populace.runtime.precision import in_float64
 
 DATA = Path(os.environ["POPULACE_DATA"]).resolve()
 PEERS = Path(__file__).with_name("fit_peers.py")
@@ -80,7 +81,7 @@ def agents(_):
 
 
 @in_float64
-@on_one_blas_thread
+@one_blas_thread()
 def grid(options):
     """A slippery 32 x 32 grid over 50 periods, with a reward that is linear in four features of the state."""
     side, horizon, steps = 32, 50, np.array([[0, 0], [0, 1], [0, -1], [1, 0], [-1, 0]])

@@ -16,7 +16,8 @@ from populace.inverse.evidence import gather
 from populace.inverse.free_form.methods import fit_by_method
 from populace.inverse.free_form.options import Training
 from populace.inverse.judging import Scores, judge, scores_of
-from populace.runtime.precision import in_float64, on_one_blas_thread
+from populace.runtime.blas import one_blas_thread
+from populace.runtime.precision import in_float64
 from populace.runtime.saving import replacing
 from populace.solvers.results import Solution
 from populace.solvers.simulation import simulate
@@ -49,7 +50,7 @@ def runs(*, quick: bool) -> list[Run]:
 
 
 @in_float64
-@on_one_blas_thread
+@one_blas_thread()
 def one_size(game: str, experts: str, plays: int, seeds: int) -> list[Record]:
     """Each method learns under the original dynamics, from the plays pooled into one crowd as in equation 5.10."""
     truths = {dynamics: _play(game, experts, dynamics == "shifted") for dynamics in ("original", "shifted")}

@@ -17,7 +17,8 @@ from populace.inverse.free_form.options import TRAINED, Training, method_named, 
 from populace.inverse.likelihood import Problem
 from populace.inverse.model import Model
 from populace.inverse.terms import expand
-from populace.runtime.precision import in_float64, on_one_blas_thread
+from populace.runtime.blas import one_blas_thread
+from populace.runtime.precision import in_float64
 from populace.tables.panel import Panel
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ _UNSETTLED = (
 
 
 @in_float64
-@on_one_blas_thread
+@one_blas_thread()
 def fit(
     panel: Panel,
     reward: str | None = None,

@@ -22,8 +22,9 @@ from populace.inverse.model import Model
 from populace.inverse.reward_table import reward_values
 from populace.inverse.scenario import Scenario
 from populace.inverse.scope import Window
+from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Block, Result, Table, plain
-from populace.runtime.precision import in_float64, on_one_blas_thread
+from populace.runtime.precision import in_float64
 from populace.solvers.results import Evaluation
 from populace.solvers.solving import evaluate, solve
 
@@ -69,7 +70,7 @@ def deviation(true: ArrayLike, learned: ArrayLike) -> float:
 
 
 @in_float64
-@on_one_blas_thread
+@one_blas_thread()
 def judge(model: Model, game: Game | str, *, experts: Evaluation | None = None, temperature: float = 1.0) -> Judgement:
     """Compare what a model predicts in `game` with what that game's own reward brings about.
 

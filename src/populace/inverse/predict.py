@@ -20,7 +20,8 @@ from populace.inverse.model import Model
 from populace.inverse.scenario import Scenario
 from populace.inverse.scope import Window
 from populace.inverse.setting import Setting
-from populace.runtime.precision import in_float64, on_one_blas_thread
+from populace.runtime.blas import one_blas_thread
+from populace.runtime.precision import in_float64
 from populace.tables.labels import match_labels
 from populace.tables.panel import Label
 from populace.tables.times import time_keys
@@ -32,7 +33,7 @@ _LOOK_AHEAD = 30  # Periods solved beyond those shown, so that the last ones sho
 
 
 @in_float64
-@on_one_blas_thread
+@one_blas_thread()
 def predict(
     model: Model,
     *,
