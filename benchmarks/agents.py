@@ -228,7 +228,9 @@ def compare_airl(options):
                 )
                 times.append(peer or (np.nan, True))
                 cold, warm, theirs = (f"{'' if reached else '>'}{seconds:.1f}" for seconds, reached in times)
-                ratios = "".join(f"{times[2][0] / seconds if reached else np.nan:12.1f}" for seconds, reached in times[:2])
+                ratios = "".join(
+                    f"{times[2][0] / seconds if reached else np.nan:12.1f}" for seconds, reached in times[:2]
+                )
                 print(f"{title:42} {seed:4} {cold:>7} {warm:>7} {theirs:>10}{ratios}", flush=True)
 
 

@@ -3,7 +3,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from populace import InputError, agents
+from populace import InputError, NotConverged, agents
 from populace.learning.views import View
 from populace.learning.world import Settings
 from populace.worlds import Role, Sight, Simulator
@@ -60,6 +60,11 @@ def shown():
 def test_a_prize_that_comes_later_and_by_luck_is_recovered(shown):
     found = agents.fit(Lottery(), shown, rounds=80).reward.coefficients()
     assert found == pytest.approx({"bought": -PRICE, "won": PRIZE}, rel=0.12)
+
+
+def test_too_little_simulation_is_not_an_answer(shown):
+    with pytest.raises(NotConverged, match="no steady estimate"):
+        agents.fit(Lottery(), shown, rounds=4)
 
 
 def test_a_reward_that_is_not_linear_is_refused(shown):

@@ -33,7 +33,7 @@ RULES = {
     "mfirl": Rule("margin", soft=False), "plirl": Rule("gail", temperature=0.1, pooled=True), "cloning": None,
 }  # fmt: skip
 _MEAN_FIELD = ("mf-airl", "mfirl", "plirl")
-LEAST_CONFUSION, MOST_CONFUSION, LEAST_CLOSURE = 0.6, 1.0, 0.8
+LEAST_CONFUSION, MOST_CONFUSION, LEAST_CLOSURE, LEAST_AGREEMENT = 0.6, 1.0, 0.8, 0.7
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,7 +46,8 @@ class Imitation(Result):
         checks: For each role, ways to judge the fit without a true reward. `log_loss` is the policy's on the
             demonstrated actions. `confusion` is the discriminator's last loss: 0.69 when it cannot tell the team from
             the experts, 0 when it always can. `closure` is how far the team has come from random play to the experts,
-            by the learned reward.
+            by the learned reward. With `averaged`, `agreement` is the correlation between the rewards that two halves
+            of the simulation give.
     """
 
     method: str
@@ -129,7 +130,7 @@ def fit(
     course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))
     if averaged:
         found = averaged_rewards(world, clones, chosen, course)
-        findings = [_Finding(policy, *each, None) for policy, each in zip(clones, found, strict=True)]
+        findings = [_Finding(policy, *each) for policy, each in zip(clones, found, strict=True)]
     else:
         contests = learn_rewards(world, lens, shown, rule, chosen, course, partners=clones or None)
         findings = [_finding(contest, rule) for contest in contests]
@@ -138,20 +139,22 @@ def fit(
     result = Imitation(method, Team(policies, chosen.hidden), Reward(networks, method), checks)
     if strict and not result.converged:
         behind = [check["role"] for check in checks if not check["converged"]]
+        fault = "gets no steady estimate" if averaged else "plays unlike the experts"
         raise NotConverged(
-            f"After {chosen.rounds} rounds {listing(behind)} still plays unlike the experts, so the reward cannot be "
-            "trusted. Raise `rounds`, and check that the demonstrations come from this world.", result,
+            f"After {chosen.rounds} rounds {listing(behind)} still {fault}, so the reward cannot be trusted. "
+            "Raise `rounds`, and check that the demonstrations come from this world.", result,
         )  # fmt: skip
     return result
 
 
 class _Finding(NamedTuple):
-    """One role's sampler and reward, what the one earns a step by the other, and the discriminator's last loss."""
+    """One role's sampler and reward, what the one earns a step by the other, and the checks that the method has."""
 
     policy: Policy
     reward: RewardNetwork
     earned: float
-    confusion: float | None
+    agreement: float | None = None
+    confusion: float | None = None
 
 
 def _finding(contest: Contest, rule: Rule) -> _Finding:
@@ -159,16 +162,18 @@ def _finding(contest: Contest, rule: Rule) -> _Finding:
     recent = contest.memory.reward_input[contest.memory.weight > 0]
     earned = float(np.mean(jax.jit(Mlp.__call__)(contest.reward.network, recent))) if len(recent) else np.nan
     confusion = None if rule.judge == "margin" or not len(losses) else losses[-max(len(losses) // 10, 1) :].mean()
-    return _Finding(contest.learner.policy, contest.reward, earned, confusion)
+    return _Finding(contest.learner.policy, contest.reward, earned, confusion=confusion)
 
 
 def _checks(finding: _Finding, shown: Rollout, aimless: Rollout) -> dict[str, Any]:
-    policy, reward, earned, confusion = finding
+    policy, reward, earned, agreement, confusion = finding
     expert, random = (mean_of(reward(rollout), rollout[reward.role].acted) for rollout in (shown, aimless))
     closure = (earned - random) / (expert - random) if expert > random else None
     # A loss far above that of guessing says that the discriminator failed, and nothing of the team.
     converged = LEAST_CONFUSION <= (confusion or 0) <= MOST_CONFUSION or (closure or 0) >= LEAST_CLOSURE
-    return {**_likelihood(policy, shown), "confusion": confusion, "closure": closure, "converged": bool(converged)}
+    converged &= agreement is None or agreement >= LEAST_AGREEMENT
+    own = {"confusion": confusion} if agreement is None else {"agreement": agreement}
+    return {**_likelihood(policy, shown), **own, "closure": closure, "converged": bool(converged)}
 
 
 def _likelihood(policy: Policy, shown: Rollout) -> dict[str, Any]:

@@ -42,16 +42,20 @@ class Tally(NamedTuple):
     hinges: np.ndarray  # Fixed random features of the state, in which the terms' values are linear.
     bellman: np.ndarray  # The two sides of the least-squares temporal-difference equations.
     earned: np.ndarray
-    gradients: np.ndarray  # [P, K + 1]: each term's policy gradient, and that of the log-policy itself.
+    gradients: np.ndarray  # [2, P, K + 1]: the policy gradient of each term and of the log-policy, in two halves.
     fisher: np.ndarray  # [P, P]
-    terms: np.ndarray  # [K], a step
+    products: np.ndarray  # [K, K]: of every two terms, a step
     rounds: np.ndarray
 
 
-def averaged_rewards(
-    world: World, clones: Sequence[Policy], settings: Settings, course: Course
-) -> list[tuple[RewardNetwork, float]]:
-    """Each role's reward, and what its clones earn by it in a step. It takes a quarter of `settings.rounds`."""
+class Estimate(NamedTuple):
+    reward: RewardNetwork
+    earned: float  # By the clones, a step.
+    agreement: float  # The correlation between the rewards that two halves of the play give.
+
+
+def averaged_rewards(world: World, clones: Sequence[Policy], settings: Settings, course: Course) -> list[Estimate]:
+    """Each role's reward, from a quarter of `settings.rounds` of play."""
     rng = np.random.default_rng(course.seed)
 
     def advance(tallies: list[Tally], now: Round) -> list[Tally]:
@@ -78,7 +82,8 @@ def _open(clone: Policy, settings: Settings, rng: np.random.Generator) -> Tally:
             f"has {weights} weights. Set `averaged` to false, or make them smaller."
         )
     hinges = rng.normal(size=(state + 1, HINGES)).astype(np.float32) * np.float32(3 / np.sqrt(state + 1))
-    shapes = (basis, basis), (basis, terms + 2), (weights, terms + 3), (weights, weights), (terms + 2,), ()
+    count = terms + 2
+    shapes = (basis, basis), (basis, count), (2, weights, count + 1), (weights, weights), (count, count), ()
     return Tally(new_reward(clone.view, clone.role, (), False, rng), hinges, *map(np.zeros, shapes))
 
 
@@ -87,9 +92,9 @@ def _add(tally: Tally, clone: Policy, rollout: Rollout, settings: Settings, rng:
     if not steps.acted.any():
         return tally
     inputs, terms, basis, surprise = jax.device_get(_describe(tally.reward, clone, tally.hinges, rollout))
-    now, later = basis[:-1][steps.acted], basis[1:][steps.acted]
+    now, later, paid = basis[:-1][steps.acted], basis[1:][steps.acted], terms[steps.acted]
     bellman = tally.bellman + now.T @ (now - settings.discount * later)
-    earned = tally.earned + now.T @ terms[steps.acted]
+    earned = tally.earned + now.T @ paid
     values = basis @ np.linalg.solve(bellman + np.eye(len(bellman)), earned).astype(np.float32)
     gains = np.asarray(_advantages(terms, values, steps.acted[..., None], settings.discount, settings.trace))
     gains = np.concatenate([gains - gains[steps.acted].mean(axis=0), surprise[..., None]], axis=-1)
@@ -98,22 +103,31 @@ def _add(tally: Tally, clone: Policy, rollout: Rollout, settings: Settings, rng:
     chunks = draw_rows(steps.acted, (max(steps.acted.sum() // CHUNK, 1), CHUNK), rng)
     gradients = np.mean([_gradients(clone.chooser, *(column[rows] for column in columns)) for rows in chunks], axis=0)
     fisher = _fisher(clone.chooser, *(column[chunks[0, :FISHER_ROWS]] for column in columns[:2]))
+    halves = tally.gradients + (np.arange(2) == tally.rounds % 2)[:, None, None] * gradients
     return tally._replace(
-        bellman=bellman, earned=earned, gradients=tally.gradients + gradients, fisher=tally.fisher + np.asarray(fisher),
-        terms=tally.terms + terms[steps.acted].mean(axis=0), rounds=tally.rounds + 1,
+        bellman=bellman, earned=earned, gradients=halves, fisher=tally.fisher + np.asarray(fisher),
+        products=tally.products + paid.T @ paid / len(paid), rounds=tally.rounds + 1,
     )  # fmt: skip
 
 
-def _solve(tally: Tally) -> tuple[RewardNetwork, float]:
-    gradients, fisher, terms = (each / max(tally.rounds, 1) for each in (tally.gradients, tally.fisher, tally.terms))
+def _solve(tally: Tally) -> Estimate:
+    halves, fisher, products = (each / max(tally.rounds, 1) for each in (tally.gradients, tally.fisher, tally.products))
+    means, weights = products[-2], _weights(halves.sum(axis=0), fisher)
+    weights[-1] += means[-1]  # As in the adversarial loop, the level includes the entropy of a step.
+    layer = weights[:-1, None].astype(np.float32), weights[-1:].astype(np.float32)
+    reward = eqx.tree_at(lambda old: (old.network.weights[0], old.network.biases[0]), tally.reward, layer)
+
+    pair = np.stack([_weights(2 * half, fisher) for half in halves])
+    covariance = pair @ (products - np.outer(means, means))[:-1, :-1] @ pair.T
+    agreement = covariance[0, 1] / np.sqrt(max(covariance[0, 0] * covariance[1, 1], 1e-12))
+    return Estimate(reward, float(weights @ means[:-1]), float(agreement))
+
+
+def _weights(gradients: np.ndarray, fisher: np.ndarray) -> np.ndarray:
     # The covariances, over the clones' choices, of the terms' advantages, later entropy and the log-policy.
     moments = gradients.T @ np.linalg.solve(fisher + DAMPING * np.eye(len(fisher)), gradients)
     ridge = 1e-6 * np.eye(len(moments) - 2)  # A term that no choice changes gets no weight.
-    weights = np.linalg.solve(moments[:-2, :-2] + ridge, moments[:-2, -1] - moments[:-2, -2])
-    weights[-1] += terms[-1]  # As in the adversarial loop, the level includes the entropy of a step.
-    layer = weights[:-1, None].astype(np.float32), weights[-1:].astype(np.float32)
-    reward = eqx.tree_at(lambda old: (old.network.weights[0], old.network.biases[0]), tally.reward, layer)
-    return reward, float(weights @ terms[:-1])
+    return np.linalg.solve(moments[:-2, :-2] + ridge, moments[:-2, -1] - moments[:-2, -2])
 
 
 _advantages = jax.jit(advantages)
@@ -121,7 +135,7 @@ _advantages = jax.jit(advantages)
 
 @eqx.filter_jit
 def _describe(reward: RewardNetwork, clone: Policy, hinges: Any, rollout: Rollout) -> tuple[Array, ...]:
-    view, steps, one = clone.view, rollout[clone.role], np.ones(1, np.float32)
+    view, steps, one = clone.view, rollout[clone.role], jnp.ones(1, jnp.float32)
     inputs = view.policy_input(clone.role, scenes(rollout, slice(-1)))
     log_policy, entropy = clone.chooser.assess(inputs, steps.actions)
     states = joined(view.state_input(clone.role, scenes(rollout)), one)
