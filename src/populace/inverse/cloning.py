@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 _STRENGTHS = 4.0 ** np.arange(-2, 9)
+_MOST_TRIED = 100_000  # Cells, which are plenty to choose one number.
 
 
 def clone(
@@ -18,7 +19,10 @@ def clone(
     np.add.at(by_place, place_of, by_state.sum((0, 1, 2)))
     levels = [by_state.sum((2, 3), keepdims=True), by_place[place_of][None, None, None], by_state, counts]
 
-    cells = np.nonzero(counts)
+    cells = np.flatnonzero(counts)
+    if len(cells) > _MOST_TRIED:
+        cells = np.random.default_rng(0).choice(cells, _MOST_TRIED)
+    cells = np.unravel_index(cells, counts.shape)
     seen, policy = counts[cells], np.full((1,) * 5, 1 / counts.shape[-1])
     left_out = np.full(len(seen), 1 / counts.shape[-1])
     for level in levels:

@@ -67,7 +67,8 @@ def default_errors(fit: Estimate) -> tuple[Uncertainty, str]:
         found = from_scores(scores, fit.maximum.identification.whitener)
         return widest(textbook, {"agent": found}), "clustered by agent"
     table = _Table(fit)
-    ways = {"agent": ("block",), "period and state": ("market", "time", "place")}
+    ways: dict[str, tuple[str, ...]] = {"agent": ("block",)} if fit.problem.evidence.agents else {}
+    ways |= {"period and state": ("market", "time", "place")}
     ways |= {"pair of states": ("pair",), "destination": ("action",)} if setting.moves else {}
     ways |= {"state": ("place",), "period": ("time",), "market": ("market",)}
     if fit.problem.evidence.agents and len(setting.places) < _MANY_STATES:
@@ -163,7 +164,7 @@ class _Table:
             place, action = self.setting.place_of[columns["state"]], np.tile(np.arange(actions), first.height)
             pair = np.minimum(place, action) * actions + np.maximum(place, action)
             columns |= {"place": place, "action": action, "pair": pair, "type": self.setting.type_of[columns["group"]]}
-            is_open = (expected > 0) | (observed > 0)
+            is_open = slice(None) if expected.all() else (expected > 0) | (observed > 0)
             columns = {key: values[is_open] for key, values in columns.items()}
             self._situations[own] = columns, cell[is_open], observed[is_open], expected[is_open]
         return self._situations[own]
