@@ -12,7 +12,8 @@ from populace.inverse.scenario import Scenario
 def worst_miss(before: Scenario, forecast: Forecast) -> list[str]:
     """Within the panel, the baseline can be held against what happened."""
     setting, first = before.setting, int(before.window.periods[0])
-    periods = first + np.flatnonzero(setting.seen[before.weights > 0].all(0)[first : first + len(forecast.times)])
+    is_seen = np.asarray(setting.seen[before.weights > 0].all(0))
+    periods = first + np.flatnonzero(is_seen[first : first + len(forecast.times)])
     if len(periods) < 2:
         return []
     observed, predicted = setting.shares(setting.mass, before.weights)[periods], forecast.baseline_flow[periods - first]
