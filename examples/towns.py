@@ -1,6 +1,6 @@
 """The main job on simulated data: 3,000 households that move between five towns.
 
-`make_simulated_towns.py` wrote the files. The true weights are -2 for a move, 0.8 for log(wage) and -0.3 for log(share).
+`make_simulated_towns.py` wrote the files.
 """
 
 from pathlib import Path

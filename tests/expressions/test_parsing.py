@@ -44,7 +44,8 @@ def test_values_are_pythons(text, values):
 @pytest.mark.parametrize(
     "text",
     [
-        "__import__('os').system('true')", "x.real", "x[0]", "lambda: 1", "[x for x in x]", "f'{x}'", "(y := 1)", "x ^ 2",
+        "__import__('os').system('true')", "x.real", "x[0]", "lambda: 1", "[x for x in x]", "f'{x}'", "(y := 1)",
+        "x ^ 2",
         "open('f')", "log(x, 2)", "log(x=1)", "x if x else x", "x; x", "x # note", "x +", "", "None", "1j", "b'x'",
         "-" * 100 + "x", "(" * 300 + "x" + ")" * 300, "x + " * 6000 + "x", "9" * 5000,
     ],

@@ -87,7 +87,8 @@ def contagion():
     """Two types who meet unevenly, with transitions that see the crowd's actions, and a forbidden action."""
     kernels = np.random.default_rng(4).dirichlet(np.ones(3), (2, 3, 2))
     return populace.Game(
-        initial=[[0.5, 0.3, 0.2], [0.1, 0.1, 0.8]], actions=2, horizon=5, discount=0.9, crowd="choices", types=["a", "b"],
+        initial=[[0.5, 0.3, 0.2], [0.1, 0.1, 0.8]], actions=2, horizon=5, discount=0.9, crowd="choices",
+        types=["a", "b"],
         meets=[[0.7, 0.3], [0.4, 0.6]], allowed=np.array([[1, 1], [1, 1], [1, 0]], bool), reward=np.zeros((3, 2)),
         transition=lambda t, crowd: kernels[0] + (kernels[1] - kernels[0]) * crowd[:, :, 1].sum(1)[:, None, None, None],
     )  # fmt: skip

@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 import polars as pl
-
 from oracles import places
 
 DISCOUNT, PERIODS, PLACES = 0.95, 12, 10

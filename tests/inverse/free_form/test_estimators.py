@@ -31,7 +31,7 @@ def test_plirl_recovers_a_social_optimum(world):
 
 @pytest.mark.parametrize("chosen", [1.0, expit(1)])
 def test_mfirl_maximises_the_margin_of_a_one_step_game(chosen):
-    """The margin at a gap d is (chosen - sigmoid(d)) d: 1.28 for Nash experts, 0.48 for soft ones at a true gap of 1."""
+    """The margin at a gap d is (chosen - sigmoid(d)) d: 1.28 for Nash experts, 0.48 for soft ones at a gap of 1."""
     expected = minimize_scalar(lambda gap: (expit(gap) - chosen) * gap, bounds=(0, 5)).x
     game = populace.Game(initial=[1.0], actions=2, horizon=1, reward=np.zeros((1, 2)), transition=np.ones((1, 2, 1)))
     counts = pl.DataFrame({"time": 0, "state": 0, "action": [0, 1], "count": [1e6 * (1 - chosen), 1e6 * chosen]})
