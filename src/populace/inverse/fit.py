@@ -99,7 +99,7 @@ def fit(
         rate: Adam's step size in training.
         simulator: `(time, states, actions, crowd, rng) -> next states`, where the dynamics are known no other way.
             States and actions are arrays of positions among the panel's labels, and `crowd` is each state's share.
-        samples: The next states drawn for each period, state and action: 200 from a simulator, else none.
+        samples: The next states drawn for each period, state and action: up to 5,000 from a simulator, else none.
         lookahead: For MFIRL, the periods through which gradients are followed; beyond, the last update's stand in.
         seed: For the bootstrap, and for other random starts and splits.
         scheduler: The address of a Dask scheduler, for the bootstrap.

@@ -21,8 +21,14 @@ Simulator = Callable[
 
 Drawn = Float[np.ndarray, "M T #G S A S"]
 
-DEFAULT_SAMPLES = 200
+_USUAL_DRAWS = 10**7
 _MOST_DRAWS = 2 * 10**8
+
+
+def default_samples(setting: Setting) -> int:
+    """Many, if that is cheap: noise in the dynamics draws a reward towards zero, by about a tenth at 200 samples."""
+    cells = len(setting.markets) * setting.periods * len(setting.places) * len(setting.actions)
+    return int(np.clip(_USUAL_DRAWS // cells, 200, 5000))
 
 
 def from_simulator(simulator: Simulator, setting: Setting, samples: int, rng: np.random.Generator) -> Drawn:

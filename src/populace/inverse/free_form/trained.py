@@ -41,7 +41,7 @@ def fit_trained(setting: Setting, counts: Counts, *, method: str, terms: Sequenc
     if not terms:
         _check_size(setting)
     if training.simulator is not None:
-        samples = training.samples or simulator.DEFAULT_SAMPLES
+        samples = training.samples or simulator.default_samples(setting)
         drawn = simulator.from_simulator(training.simulator, setting, samples, rng)
         setting = simulator.with_mean_dynamics(setting, drawn)
         notes.append(
