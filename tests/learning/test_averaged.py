@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import pytest
 
 from populace import InputError, NotConverged, agents
+from populace.learning.training import clone
 from populace.learning.views import View
 from populace.learning.world import Settings
 from populace.worlds import Role, Sight, Simulator
@@ -62,9 +63,14 @@ def test_a_prize_that_comes_later_and_by_luck_is_recovered(shown):
     assert found == pytest.approx({"bought": -PRICE, "won": PRIZE}, rel=0.12)
 
 
-def test_too_little_simulation_is_not_an_answer(shown):
+def test_clones_that_disagree_give_no_answer(shown, monkeypatch):
+    def contrary_in_turn(view, role, rollout, hidden, seed):
+        flipped = tuple(steps._replace(actions=1 - steps.actions) for steps in rollout)
+        return clone(view, role, flipped if seed % 2 else rollout, hidden, seed)
+
+    monkeypatch.setattr("populace.agents.estimators.clone", contrary_in_turn)
     with pytest.raises(NotConverged, match="no steady estimate"):
-        agents.fit(Lottery(), shown, rounds=4)
+        agents.fit(Lottery(), shown, rounds=8)
 
 
 def test_a_reward_that_is_not_linear_is_refused(shown):

@@ -15,7 +15,7 @@ from populace.agents.tables import read_demonstrations
 from populace.agents.team import Team, watching
 from populace.errors import InputError, NotConverged, listing, suggestion
 from populace.learning.adversarial import Contest, RewardNetwork, Rule, learn_rewards
-from populace.learning.averaged import averaged_rewards
+from populace.learning.averaged import CLONES, averaged_rewards
 from populace.learning.networks import Mlp
 from populace.learning.policies import Policy
 from populace.learning.rounds import Course, digest
@@ -47,7 +47,7 @@ class Imitation(Result):
             demonstrated actions. `confusion` is the discriminator's last loss: 0.69 when it cannot tell the team from
             the experts, 0 when it always can. `closure` is how far the team has come from random play to the experts,
             by the learned reward. With `averaged`, `agreement` is the correlation between the rewards that two halves
-            of the simulation give.
+            of the clones give.
     """
 
     method: str
@@ -129,7 +129,8 @@ def fit(
     identity = digest(world.identity(), repr((chosen, rule, lens.kind, lens.sees, partners)), shown)
     course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))
     if averaged:
-        found = averaged_rewards(world, clones, chosen, course)
+        more = [[clone(lens, role, shown, chosen.hidden, seed + step) for role in roles] for step in range(1, CLONES)]
+        found = averaged_rewards(world, [clones, *more], chosen, course)
         findings = [_Finding(policy, *each) for policy, each in zip(clones, found, strict=True)]
     else:
         contests = learn_rewards(world, lens, shown, rule, chosen, course, partners=clones or None)

@@ -56,6 +56,8 @@ def load_game(name: str | os.PathLike[str], /, **parameters: Any) -> Game:
     if name.endswith(".py"):
         raise GameError(f"Say which game in the file you mean, as in '{name}:game'.")
     key = name.strip().casefold().replace("_", "-")
+    if key in ("linear-quadratic-continuous", "battle"):
+        raise GameError(f"{key!r} is too rich for a table. Learn its play from samples: populace agents train {key}")
     if key not in BUILTINS:
         raise GameError(f"There is no built-in game {name!r}. {suggestion(key, BUILTINS)} `populace games` lists them.")
     build = builder(key)

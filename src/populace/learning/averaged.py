@@ -6,7 +6,8 @@ experts' play, and hold the sampler where the contest ends, at a clone of the ex
 discriminator's loss is then the mean of (f - log p)^2, which least squares minimises.
 
 The mean of f is linear in the advantages of the reward's terms. Those are estimated from the clones' play, within the
-span of the policy's scores (compatible function approximation, Sutton et al. 2000).
+span of the policy's scores (compatible function approximation, Sutton et al. 2000). A term that choices barely feel
+can change sign from one clone to the next, so several clones take turns and their sums are pooled.
 """
 
 from collections.abc import Sequence
@@ -30,19 +31,20 @@ from populace.learning.views import input_sizes, joined
 from populace.learning.world import Settings, World
 
 MOST_WEIGHTS, MOST_TERMS = 2048, 64
+CLONES = 8
 HINGES = 96
 CHUNK, FISHER_ROWS = 2048, 512
 DAMPING = 1e-3
 
 
 class Tally(NamedTuple):
-    """One role's sums over rounds. `K` counts the terms, a constant and the entropy, and `P` the clone's weights."""
+    """One clone's sums over rounds. `K` counts the terms, a constant and the entropy, and `P` the clone's weights."""
 
     reward: RewardNetwork
     hinges: np.ndarray  # Fixed random features of the state, in which the terms' values are linear.
     bellman: np.ndarray  # The two sides of the least-squares temporal-difference equations.
     earned: np.ndarray
-    gradients: np.ndarray  # [2, P, K + 1]: the policy gradient of each term and of the log-policy, in two halves.
+    gradients: np.ndarray  # [P, K + 1]: the policy gradient of each term and of the log-policy.
     fisher: np.ndarray  # [P, P]
     products: np.ndarray  # [K, K]: of every two terms, a step
     rounds: np.ndarray
@@ -51,25 +53,28 @@ class Tally(NamedTuple):
 class Estimate(NamedTuple):
     reward: RewardNetwork
     earned: float  # By the clones, a step.
-    agreement: float  # The correlation between the rewards that two halves of the play give.
+    agreement: float  # The correlation between the rewards that two halves of the clones give.
 
 
-def averaged_rewards(world: World, clones: Sequence[Policy], settings: Settings, course: Course) -> list[Estimate]:
-    """Each role's reward, from a quarter of `settings.rounds` of play."""
+def averaged_rewards(
+    world: World, teams: Sequence[Sequence[Policy]], settings: Settings, course: Course
+) -> list[Estimate]:
+    """Each role's reward, from `settings.rounds` of play. `teams` holds `CLONES` clones of the whole team."""
     rng = np.random.default_rng(course.seed)
 
-    def advance(tallies: list[Tally], now: Round) -> list[Tally]:
-        rollout = world.sample(clones, settings.copies, int(now.rng.integers(2**31)), restart=now.first)
+    def advance(tallies: list[list[Tally]], now: Round) -> list[list[Tally]]:
+        turn = now.number % len(teams)
+        rollout = world.sample(teams[turn], settings.copies, int(now.rng.integers(2**31)), restart=now.first)
         rollout = tuple(steps._replace(rewards=None) for steps in jax.device_get(rollout))
-        tallies = [_add(tally, clone, rollout, settings, now.rng) for tally, clone in zip(tallies, clones, strict=True)]
-        require_finite([tally.gradients for tally in tallies], now.number)
-        return tallies
+        added = [_add(*pair, rollout, settings, now.rng) for pair in zip(tallies[turn], teams[turn], strict=True)]
+        require_finite([tally.gradients for tally in added], now.number)
+        return [*tallies[:turn], added, *tallies[turn + 1 :]]
 
     tallies = run_rounds(
-        [_open(clone, settings, rng) for clone in clones], advance, -(-settings.rounds // 4), course,
-        title="Learning rewards", policies=lambda _: list(clones),
+        [[_open(clone, settings, rng) for clone in team] for team in teams], advance,
+        max(settings.rounds, len(teams)), course, title="Learning rewards", policies=lambda _: list(teams[0]),
     )  # fmt: skip
-    return [_solve(tally) for tally in tallies]
+    return [_solve(of_role) for of_role in zip(*tallies, strict=True)]
 
 
 def _open(clone: Policy, settings: Settings, rng: np.random.Generator) -> Tally:
@@ -83,7 +88,7 @@ def _open(clone: Policy, settings: Settings, rng: np.random.Generator) -> Tally:
         )
     hinges = rng.normal(size=(state + 1, HINGES)).astype(np.float32) * np.float32(3 / np.sqrt(state + 1))
     count = terms + 2
-    shapes = (basis, basis), (basis, count), (2, weights, count + 1), (weights, weights), (count, count), ()
+    shapes = (basis, basis), (basis, count), (weights, count + 1), (weights, weights), (count, count), ()
     return Tally(new_reward(clone.view, clone.role, (), False, rng), hinges, *map(np.zeros, shapes))
 
 
@@ -103,29 +108,33 @@ def _add(tally: Tally, clone: Policy, rollout: Rollout, settings: Settings, rng:
     chunks = draw_rows(steps.acted, (max(steps.acted.sum() // CHUNK, 1), CHUNK), rng)
     gradients = np.mean([_gradients(clone.chooser, *(column[rows] for column in columns)) for rows in chunks], axis=0)
     fisher = _fisher(clone.chooser, *(column[chunks[0, :FISHER_ROWS]] for column in columns[:2]))
-    halves = tally.gradients + (np.arange(2) == tally.rounds % 2)[:, None, None] * gradients
     return tally._replace(
-        bellman=bellman, earned=earned, gradients=halves, fisher=tally.fisher + np.asarray(fisher),
+        bellman=bellman, earned=earned, gradients=tally.gradients + gradients, fisher=tally.fisher + np.asarray(fisher),
         products=tally.products + paid.T @ paid / len(paid), rounds=tally.rounds + 1,
     )  # fmt: skip
 
 
-def _solve(tally: Tally) -> Estimate:
-    halves, fisher, products = (each / max(tally.rounds, 1) for each in (tally.gradients, tally.fisher, tally.products))
-    means, weights = products[-2], _weights(halves.sum(axis=0), fisher)
+def _solve(tallies: Sequence[Tally]) -> Estimate:
+    moments = np.array([_moments(tally) for tally in tallies])
+    products = np.sum([tally.products for tally in tallies], axis=0) / max(sum(tally.rounds for tally in tallies), 1)
+    means, weights = products[-2], _weights(moments.mean(axis=0))
     weights[-1] += means[-1]  # As in the adversarial loop, the level includes the entropy of a step.
     layer = weights[:-1, None].astype(np.float32), weights[-1:].astype(np.float32)
-    reward = eqx.tree_at(lambda old: (old.network.weights[0], old.network.biases[0]), tally.reward, layer)
+    reward = eqx.tree_at(lambda old: (old.network.weights[0], old.network.biases[0]), tallies[0].reward, layer)
 
-    pair = np.stack([_weights(2 * half, fisher) for half in halves])
+    pair = np.stack([_weights(half.mean(axis=0)) for half in (moments[::2], moments[1::2])])
     covariance = pair @ (products - np.outer(means, means))[:-1, :-1] @ pair.T
     agreement = covariance[0, 1] / np.sqrt(max(covariance[0, 0] * covariance[1, 1], 1e-12))
     return Estimate(reward, float(weights @ means[:-1]), float(agreement))
 
 
-def _weights(gradients: np.ndarray, fisher: np.ndarray) -> np.ndarray:
-    # The covariances, over the clones' choices, of the terms' advantages, later entropy and the log-policy.
-    moments = gradients.T @ np.linalg.solve(fisher + DAMPING * np.eye(len(fisher)), gradients)
+def _moments(tally: Tally) -> np.ndarray:
+    """The covariances, over a clone's choices, of the terms' advantages, later entropy and the log-policy."""
+    gradients, fisher = (each / max(tally.rounds, 1) for each in (tally.gradients, tally.fisher))
+    return gradients.T @ np.linalg.solve(fisher + DAMPING * np.eye(len(fisher)), gradients)
+
+
+def _weights(moments: np.ndarray) -> np.ndarray:
     ridge = 1e-6 * np.eye(len(moments) - 2)  # A term that no choice changes gets no weight.
     return np.linalg.solve(moments[:-2, :-2] + ridge, moments[:-2, -1] - moments[:-2, -2])
 

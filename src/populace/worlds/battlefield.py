@@ -1,7 +1,8 @@
 """What a soldier observes, computed from everyone's place and health in time linear in the map's area."""
 
-import numba
 import numpy as np
+
+from populace.runtime.kernels import compiled
 
 # MAgent2's actions: a move to one of 13 cells, row by row, then an attack on one of the 8 adjacent cells.
 CELLS = np.array([(x, y) for y in range(-2, 3) for x in range(-2, 3) if x * x + y * y <= 4])
@@ -33,7 +34,7 @@ SIZE = len(OWN) + len(CELLS) * len(CELL)
 _MARGIN = 6
 
 
-@numba.njit(cache=True)
+@compiled()
 def observe(
     places: np.ndarray, health: np.ndarray, alive: np.ndarray, blows: np.ndarray, width: int, clock: float
 ) -> np.ndarray:
@@ -78,7 +79,7 @@ def observe(
     return seen
 
 
-@numba.njit(cache=True)
+@compiled()
 def distance_to_friends(places: np.ndarray, alive: np.ndarray, width: int) -> np.ndarray:
     """Each soldier's mean Manhattan distance to the others of its side, through the side's density on each axis."""
     half, mean = len(alive) // 2, np.zeros(len(alive))
@@ -91,7 +92,7 @@ def distance_to_friends(places: np.ndarray, alive: np.ndarray, width: int) -> np
     return mean
 
 
-@numba.njit(cache=True)
+@compiled()
 def _running_counts(grid: np.ndarray) -> np.ndarray:
     totals = np.zeros((len(grid) + 1, len(grid) + 1), np.int32)
     for x in range(len(grid)):
@@ -102,13 +103,13 @@ def _running_counts(grid: np.ndarray) -> np.ndarray:
     return totals
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _within(totals: np.ndarray, x: int, y: int, reach: int) -> int:
     left, right, low, high = x - reach, x + reach + 1, y - reach, y + reach + 1
     return totals[right, high] - totals[left, high] - totals[right, low] + totals[left, low]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _distances(grid: np.ndarray) -> np.ndarray:
     """The Manhattan distance from each cell to the nearest occupied one, in two sweeps."""
     span = len(grid)
