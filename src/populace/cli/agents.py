@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from populace.cli.output import JsonFlag, show
+from populace.cli.output import JsonFlag, check_outputs, show
 from populace.errors import InputError
 
 app = App(name="agents", help="Train experts and learn rewards in simulated worlds.")
@@ -40,7 +40,7 @@ def train(
     from populace import agents
 
     def compute() -> agents.Team:
-        _require_places([out, checkpoint], [reward])
+        check_outputs([out, checkpoint], [reward])
         settings = _settings(tuning, rounds)
         team = agents.train(
             _world(world, changes), reward=reward, view=view, seed=seed, checkpoint=checkpoint, **settings
@@ -65,7 +65,7 @@ def record(
     from populace import agents
 
     def compute() -> agents.Demonstrations:
-        _require_places([out], [Path(team)])
+        check_outputs([out], [Path(team)])
         demonstrations = agents.record(_world(world, changes), team, episodes, seed=seed)
         demonstrations.save(out)
         return demonstrations
@@ -98,7 +98,7 @@ def fit(
     def compute() -> agents.Imitation:
         if out and method and method.casefold() == "cloning":
             raise InputError("Cloning learns no reward for --out. Save its policies with --out-team.")
-        _require_places([out, out_team, checkpoint], [demonstrations])
+        check_outputs([out, out_team, checkpoint], [demonstrations])
         shown = agents.read_demonstrations(demonstrations, observations=observation, actions=action)
         options: dict[str, Any] = {
             "sees": sees,
@@ -157,7 +157,7 @@ def lsbre(
     from populace import agents
 
     def compute() -> agents.Lsbre:
-        _require_places([out], [Path(game)])
+        check_outputs([out], [Path(game)])
         equilibrium = agents.solve_lsbre(game, rationality=rationality)
         if out:
             equilibrium.sample(episodes, seed=seed).save(out)
@@ -193,14 +193,3 @@ def _settings(tuning: list[str] | None, rounds: int | None) -> dict[str, Any]:
     settings = {"rounds": rounds, **parse_settings(tuning)}
     require_settings(settings)
     return settings
-
-
-def _require_places(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Refuse before the training, not after it, a file that cannot be written or that is needed for something else."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise InputError(f"Cannot write {str(path)!r}. Name a file in a folder that exists.")
-        if path.resolve() in taken:
-            raise InputError(f"{str(path)!r} is named twice, and would be overwritten. Choose another name.")
-        taken.add(path.resolve())

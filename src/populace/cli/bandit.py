@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
-from populace.cli.output import JsonFlag, show
+from populace.cli.output import JsonFlag, check_outputs, show
 from populace.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,9 +49,7 @@ def run(
     from populace import bandits
     from populace.tables.writing import write_table
 
-    paths = [path.resolve() for path in (file, log, out) if path is not None]
-    if len(set(paths)) < len(paths):
-        raise InputError("The table, --log and --out must be different files, or one would overwrite another.")
+    check_outputs([log, out], [file])
 
     def play() -> "Play":
         options = _parsed(method, settings)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from populace.cli.output import JsonFlag, show
+from populace.cli.output import JsonFlag, check_outputs, show
 from populace.cli.reporting import ReportFlag, reporting
 from populace.errors import InputError
 
@@ -114,9 +114,8 @@ def fit(
     from populace.tables.writing import write_table
 
     def compute() -> "Model":
-        inputs = [file, *(covariates or ())]
-        check_destination(out, *inputs)
-        check_destination(table, *inputs, *(str(path) for path in (out, report) if path))
+        check_outputs([out, table], [file, *(covariates or ())])
+        check_outputs([table], [report])
         if table is not None and str(method).casefold() == "cloning":
             raise InputError("Cloning learns no reward, so there is no --table to write. Leave out one or the other.")
         panel = read_panel(
@@ -145,16 +144,6 @@ def fit(
         return model
 
     show(reporting(compute, report), as_json)
-
-
-def check_destination(out: Path | None, *inputs: str) -> None:
-    """Before a long fit, make sure that its result has somewhere to go and will not replace its own input."""
-    if out is None:
-        return
-    if not out.parent.is_dir() or out.is_dir():
-        raise InputError(f"Cannot write {str(out)!r}: it must be a file in a folder that exists.")
-    if any(out.resolve() == Path(path).resolve() for path in inputs):
-        raise InputError(f"Writing {str(out)!r} would replace one of the inputs. Choose another name.")
 
 
 def _discount(text: str | None) -> float | str | None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from populace.cli.output import JsonFlag, show
+from populace.cli.output import JsonFlag, check_outputs, show
 from populace.errors import InputError
 
 app = App(name="network", help="Grow, measure and explain social networks.")
@@ -74,7 +74,11 @@ def grow(
         raise InputError("--temperature is for --policy greedy.")
     if save and policy in ("greedy", "random"):
         raise InputError(f"A {policy} player learns nothing, so there is nothing to save. Leave out --save.")
-    _check_outputs([graph, weights], [out, picture, history, save], picture)
+    check_outputs([out, picture, history, save], [graph, weights])
+    if picture:
+        from populace.networks.pictures import check_picture_name
+
+        check_picture_name(picture)
 
     ring_size, weight = 100 if nodes is None else nodes, 1.0 if bonding is None else bonding
     game = networks.NetworkGame(
@@ -117,7 +121,7 @@ def measure(
     """
     from populace import networks
 
-    _check_outputs([file], [out, gains])
+    check_outputs([out, gains], [file])
     network = networks.read_network(file, source=source, target=target)
     if gains:
         networks.link_gains(network, restart=restart, normalised=not raw).write(gains)
@@ -157,18 +161,3 @@ def fit(
 def _not_both(one: tuple[str, object], other: tuple[str, object]) -> None:
     if one[1] is not None and other[1] is not None:
         raise InputError(f"Give {one[0]} or {other[0]}, not both.")
-
-
-def _check_outputs(inputs: list[Path | None], outputs: list[Path | None], picture: Path | None = None) -> None:
-    """Refuse, before any work, outputs that could not be written or would take another file's place."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{str(path)!r} is already an input or another output. Choose another name.")
-        if not path.resolve().parent.is_dir():
-            raise InputError(f"There is no folder {str(path.parent)!r} to write {path.name!r} in. Create it first.")
-        taken.add(path.resolve())
-    if picture:
-        from populace.networks.pictures import check_picture_name
-
-        check_picture_name(picture)
