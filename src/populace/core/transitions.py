@@ -10,6 +10,8 @@ from jaxtyping import Array, Float, Int
 from populace.core.compiling import stored
 from populace.core.grid import Grid
 
+_LARGE = 200  # States, from which a sparse operator's speed matters more than its set-up.
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -41,10 +43,10 @@ class Sparse:
     def with_arrivals(self) -> "Sparse":
         """A copy, from NumPy arrays, that also lists the ways into each state: gathering is far faster than scattering.
 
-        It is left as it is where a few states collect most moves, since every list is padded to the longest.
+        It is left as it is where it is small, or a few states collect most moves: every list is padded to the longest.
         """
         states, _, width = self.successors.shape
-        if self.probabilities.ndim > 3:
+        if states < _LARGE or self.probabilities.ndim > 3:
             return self
         targets, chances = np.ravel(self.successors), np.ravel(self.probabilities)
         used = np.flatnonzero(chances)
@@ -93,7 +95,7 @@ Transition = Dense | Sparse | Moves | Grid
 
 def _gathered(values: Array, places: Array, weights: Array) -> Array:
     """The weighted sum of `values` at `places`, over their last axis."""
-    if len(places) < 200 or places.shape[-1] > 32:
+    if len(places) < _LARGE or places.shape[-1] > 32:
         return (weights * values[..., places]).sum(-1)
     # Term by term it takes longer to compile, but is one loop with nothing stored on the way.
     table = jnp.asarray(values)

@@ -20,8 +20,6 @@ from populace.games.rules import Rule, as_rule, constant, trace
 MAX_UNROLLED_PERIODS = 400
 """A function that needs `t` as a Python number is traced once for each period."""
 
-_LARGE = 200  # States, from which it pays to index the ways into each.
-
 _NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
@@ -116,7 +114,7 @@ def _fixed_transition(transition: Any, sizes: Sizes) -> Callable[..., Any]:
                 f"but states are numbered 0 to {states - 1}."
             )
         moves = Sparse(successors.astype(np.int32), _rescaled(chances))  # ty: ignore[invalid-argument-type]
-        return constant(moves.with_arrivals() if states >= _LARGE else moves)
+        return constant(moves.with_arrivals())
     if isinstance(transition, Transition) and not isinstance(transition, Dense):
         return constant(transition)
     table = checks.numbers(transition.probabilities if isinstance(transition, Dense) else transition, "transition")

@@ -87,7 +87,7 @@ def _in_period(values: Array, time: Time) -> Array:
     return values[time if len(values) > 1 else 0]
 
 
-def _each_market(function: Any, arena: PanelArena, *arguments: Any, shared: Any = 0) -> Any:
+def each_market(function: Any, arena: PanelArena, *arguments: Any, shared: Any = 0) -> Any:
     def one(market: Market, *own: Any) -> Any:
         return function(replace(arena, market=market), *own)
 
@@ -99,7 +99,7 @@ def sweep_markets(arena: PanelArena, crowds: Float[Array, "M T C"], guess: Array
     def one(arena: PanelArena, crowds: Array, guess: Array) -> Sweep:
         return sweep(arena, crowds, arena.market.turnover, outlook, guess)
 
-    return _each_market(one, arena, crowds, guess)
+    return each_market(one, arena, crowds, guess)
 
 
 @partial(quick_jit, static_argnames=("with_discount", "follow_flow"))
@@ -129,7 +129,7 @@ def direct_effects(
 
     axes = [0 if len(block) > 1 else None for block in blocks]
     blocks = [block if len(block) > 1 else block[0] for block in blocks]
-    return _each_market(one, arena, crowds, swept, blocks, shared=(0, 0, 0, axes))
+    return each_market(one, arena, crowds, swept, blocks, shared=(0, 0, 0, axes))
 
 
 @partial(quick_jit, static_argnames=("outlook", "follow_flow", "logit_periods"))
@@ -148,7 +148,7 @@ def tangents(
         carry = partial(propagate, point, outlook=outlook, follow_flow=follow_flow, logit_periods=logit_periods)
         return jax.vmap(carry, -1, -1)(direct, crowd_change)
 
-    return _each_market(one, arena, crowds, swept, direct, crowd_change)
+    return each_market(one, arena, crowds, swept, direct, crowd_change)
 
 
 class Settled(NamedTuple):
@@ -173,4 +173,4 @@ def settle_markets(arena: PanelArena, crowds: Float[Array, "M 1 C"], swept: Swee
         is_steady = (jnp.abs(later - mass).max() <= 1e-6 * mass.sum()) & (mass.sum() > 1e-3 * arena.initial.sum())
         return Settled(mass, arena.observe(time, mass, policy)[None], is_steady)
 
-    return _each_market(one, arena, crowds, swept)
+    return each_market(one, arena, crowds, swept)

@@ -24,7 +24,7 @@ def allowing_for_bend(fit: Estimate, uncertainty: Uncertainty) -> Uncertainty:
     and has no end from a bend of 1. For such a curve, the root of that factor keeps a symmetric interval near 95%.
     """
     problem, maximum = fit.problem, fit.maximum
-    crowd = [index for index, term in enumerate(problem.terms) if term.reads_crowd and maximum.identified[index]]
+    crowd = [index for index in problem.crowd_terms if maximum.identified[index]]
     if not (crowd and fit.solved.is_equilibrium and maximum.converged) or fit.mixture is not None:
         return uncertainty
     covariance, counts = maximum.identification.covariance, fit.likelihood.counts(problem.evidence.choices)

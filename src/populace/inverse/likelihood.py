@@ -52,6 +52,10 @@ class Problem:
     def size(self) -> int:
         return len(self.terms) + self.learn_discount
 
+    @property
+    def crowd_terms(self) -> list[int]:
+        return [index for index, term in enumerate(self.terms) if term.reads_crowd]
+
     def with_choices(self, choices: pl.DataFrame) -> "Problem":
         return replace(self, evidence=replace(self.evidence, choices=choices))
 

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from populace.core.compiling import quick_jit
 from populace.core.transitions import Moves
 from populace.errors import InputError, NotConverged
-from populace.inverse.arena import Market, PanelArena
+from populace.inverse.arena import PanelArena, each_market
 from populace.inverse.equilibrium import System
 from populace.inverse.scope import Window, position_of
 from populace.runtime.precision import in_float64
@@ -32,10 +32,7 @@ def reward_values(arena: PanelArena, crowds: Float[np.ndarray, "M T C"]) -> Floa
 
 @quick_jit
 def _reward_values(arena: PanelArena, crowds: Array) -> Array:
-    def one(market: Market, path: Array) -> Array:
-        return jax.vmap(replace(arena, market=market).reward)(jnp.arange(len(path)), path)
-
-    return jax.vmap(one)(arena.market, crowds)
+    return each_market(lambda arena, path: jax.vmap(arena.reward)(jnp.arange(len(path)), path), arena, crowds)
 
 
 def spread_of(deviations: Float[np.ndarray, "... S A N"]) -> Float[np.ndarray, "... S A"]:

@@ -33,7 +33,7 @@ def refit(problem: Problem, near: Estimate, *, tolerance: float = 1e-4, patience
     """
     extra = len(problem.terms) - len(near.problem.terms)
     start = np.insert(near.maximum.estimate, len(near.problem.terms), np.zeros(extra))
-    crowd = [index for index, term in enumerate(problem.terms) if term.reads_crowd]
+    crowd = problem.crowd_terms
     is_alike = near.solved.is_equilibrium and problem.discount == near.problem.discount and not extra
     climb = partial(estimate, problem, near=near, tolerance=tolerance, patience=patience)
     if problem.held:
@@ -52,7 +52,7 @@ def held_short(stalled: Estimate) -> Estimate | None:
 
     The crowd terms are held at the mildest values that fit about as well as those where the climb stalled.
     """
-    crowd = [index for index, term in enumerate(stalled.problem.terms) if term.reads_crowd]
+    crowd = stalled.problem.crowd_terms
     if not (crowd and stalled.likelihood.struggles) or stalled.mixture is not None:
         return None
     problem, far = replace(stalled.problem, held=crowd), stalled.maximum.estimate

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 FixedTransition = Dense | Sparse | Moves
 
-_LARGE = 200  # States, from which it pays to index the ways into each.
-
 
 class Variable(NamedTuple):
     """Something with labels that a formula can name. `codes` has all five axes, most of them of size one."""
@@ -112,8 +110,7 @@ class Setting:
     @cached_property
     def operator(self) -> FixedTransition | None:
         """The transition in its fastest form."""
-        is_large = isinstance(self.transition, Sparse) and len(self.place_of) >= _LARGE
-        return self.transition.with_arrivals() if is_large else self.transition
+        return self.transition.with_arrivals() if isinstance(self.transition, Sparse) else self.transition
 
     @property
     def outlook(self) -> Outlook:
