@@ -74,7 +74,7 @@ def checks(_):
 def agents(_):
     game, rows = populace.load_game("malware"), []
     for size in (1000, 1_000_000):
-        panel = populace.read_panel(populace.simulate(game, size, periods=10))
+        panel = populace.read_panel(populace.simulate(game, size, steps=10))
         seconds = warm(lambda panel=panel: populace.fit(panel, "state + action", game))
         rows.append([f"a counted panel of {size:,} agents", seconds])
     return rows

@@ -29,7 +29,7 @@ def test_run_gives_what_python_gives(cli, table):
 def test_a_log_and_a_bandit_from_run_can_be_evaluated(cli, table, tmp_path):
     log, out = tmp_path / "log.csv", tmp_path / "saved.bandit"
     played = cli("bandit", "run", table, "--label", "offer", "--floor", 0.5, "--log", log, "--json").json
-    assert "regret" in cli("bandit", "run", table, "--label", "offer", "--out", out, "--set", "alpha=0.2").out
+    assert "regret" in cli("bandit", "run", table, "--label", "offer", "--out", out, "--tune", "alpha=0.2").out
     judged = cli("bandit", "evaluate", log, "--policy", out, "--json").json
     assert judged["logged"]["estimate"] == pytest.approx(1 - played["regret"] / 600)
     assert judged["doubly_robust"]["low"] > 0.85
@@ -42,10 +42,10 @@ def test_a_log_and_a_bandit_from_run_can_be_evaluated(cli, table, tmp_path):
     [
         (["--label", "ofer"], "Did you mean 'offer'"),
         (["--label", "visits"], "is empty in data row 1"),
-        (["--label", "offer", "--rounds", 0], "`rounds` must be at least 1"),
-        (["--label", "offer", "--seed=-1"], "`seed` must be at least 0"),
+        (["--label", "offer", "--rounds", 0], "`rounds` must be a whole number from 1 up"),
+        (["--label", "offer", "--seed=-1"], "`seed` must be a whole number from 0 up"),
         (["--label", "offer", "--method", "ucb"], "no method 'ucb'"),
-        (["--label", "offer", "--set", "seed=1"], "no setting 'seed'"),
+        (["--label", "offer", "--tune", "seed=1"], "no setting 'seed'"),
         (["--label", "offer", "--ignore", "shops"], "Did you mean 'shop'"),
     ],
 )

@@ -9,8 +9,9 @@ from scipy.optimize import fsolve
 from scipy.special import log_softmax, logsumexp
 
 from populace.core import stationary
+from populace.core.choice import average, soft_policy
 from populace.core.fixed_point import feedback, fixed_point
-from populace.core.passes import average, respond, soft_policy
+from populace.core.passes import respond
 from populace.core.transitions import Dense, Moves, Sparse
 
 

@@ -135,7 +135,7 @@ def test_transitions_are_estimated_without_a_game_and_thin_cells_reported():
     steps[:, 1, 0] = 1
     reward = jnp.stack([-0.4 * jnp.arange(6), jnp.full(6, -3.0)], 1)
     game = populace.Game(initial=np.eye(6)[0], actions=2, horizon=None, discount=0.95, reward=reward, transition=steps)
-    table, formula = populace.simulate(game, 3000, periods=30), "action + state*(1 - action)"
+    table, formula = populace.simulate(game, 3000, steps=30), "action + state*(1 - action)"
     np.testing.assert_allclose(estimates(populace.fit(populace.read_panel(table), formula)), [-3, -0.4], rtol=0.04)
     few = populace.fit(populace.read_panel(table.filter(pl.col("agent") < 3)), formula, checks=False)
     assert any("thin" in note for note in few.notes)
@@ -143,7 +143,7 @@ def test_transitions_are_estimated_without_a_game_and_thin_cells_reported():
 
 def test_a_constant_is_named_as_unlearnable_even_at_a_discount_near_one():
     game = populace.load_game("bus-engine")
-    panel = populace.read_panel(populace.simulate(game, 200, periods=200))
+    panel = populace.read_panel(populace.simulate(game, 200, steps=200))
     plain, padded = (
         populace.fit(panel, f"{more}action + state*(1 - action)", game, checks=False) for more in ("", "1 + ")
     )

@@ -24,9 +24,9 @@ def test_grow_prints_the_graph_that_python_grows(cli):
 @pytest.mark.parametrize("out", ["grown.csv", "grown.graphml"])
 def test_a_saved_policy_grows_a_users_graph_and_the_result_can_be_measured(cli, tmp_path, out):
     nx.write_graphml(nx.relabel_nodes(nx.florentine_families_graph(), {"Medici": "=Medici & <co>"}), "families.graphml")
-    assert cli("network", "grow", "--nodes", 20, "--episodes", 2, "--save", "policy.npz").code == 0
+    assert cli("network", "grow", "--nodes", 20, "--episodes", 2, "--out-policy", "policy.npz").code == 0
     grown = cli(
-        "network", "grow", "--graph", "families.graphml", "--load", "policy.npz", "--steps", 2, "--out", out, "--json"
+        "network", "grow", "--graph", "families.graphml", "--policy", "policy.npz", "--steps", 2, "--out", out, "--json"
     )
     measured = cli("network", "measure", out, "--out", "nodes.csv", "--gains", "gains.csv", "--json").json
     assert dict(zip(measured["names"], measured["bonding"], strict=True)) == pytest.approx(
@@ -55,14 +55,14 @@ def test_fit_reads_the_history_that_grow_writes(cli):
     [
         ("grow --policy gredy", "Did you mean 'greedy'"),
         ("grow --bonding 2", "between 0"),
-        ("grow --nodes 0", "at least 3"),
+        ("grow --nodes 0", "from 3 up"),
         ("grow --seed -1", "seed"),
         ("grow --nodes 10 --graph links.csv", "not both"),
         ("grow --others random", "no core"),
         ("grow --picture a.txt", ".png"),
         ("grow --out missing/a.csv", "no folder"),
-        ("grow --policy greedy --save a", "nothing to save"),
-        ("grow --load links.csv", "not a saved network policy"),
+        ("grow --policy greedy --out-policy a", "nothing to save"),
+        ("grow --policy links.csv", "not a saved network policy"),
         ("measure absent.csv", "no file"),
         ("measure absent.graphml", "Could not open"),
         ("measure links.csv --out links.csv", "already an input"),

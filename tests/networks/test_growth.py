@@ -76,7 +76,7 @@ def test_batches_cover_every_move(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"graph": 2}, "at least 3"),
+        ({"graph": 2}, "from 3 up"),
         ({"graph": 10**9}, "limit is 50,000"),
         ({"steps": -1}, "steps"),
         ({"bonding": 1.5}, "between 0"),

@@ -69,12 +69,12 @@ def test_games_and_simulate(cli):
         ("solve malware --set shifted", "NAME=VALUE"),
         ("solve malware --set horizon=1000000000000", "GiB"),
         ("solve malware --starts 3 --social", "does not go with --social"),
-        ("solve mine.py", "mine.py:game"),
+        ("solve mine.py", "mine.py:name"),
         ("solve mine.py:side", "Did you mean 'sides'"),
         ("solve mine.py:sides --set costs=1", "Did you mean 'cost'"),
         ("solve mine.py:broken", "line 12: ZeroDivisionError"),
         ("solve absent.py:game", "no file"),
-        ("simulate mine.py:sides --agents 5 --out mine.py", "over the program"),
+        ("simulate mine.py:sides --agents 5 --out mine.py", "name of a program"),
     ],
 )
 def test_bad_input_exits_with_2(cli, folder, command, message):

@@ -54,7 +54,7 @@ def test_in_a_large_crowd_a_deviator_gains_the_exploitability():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"agents": 0}, "from 1 up"), ({"agents": 10**12}, "GiB"), ({"agents": 5, "periods": 51}, "ends after 50")],
+    [({"agents": 0}, "from 1 up"), ({"agents": 10**12}, "GiB"), ({"agents": 5, "steps": 51}, "ends after 50")],
 )
 def test_a_bad_simulation_is_refused(options, message):
     with pytest.raises(populace.InputError, match=message):

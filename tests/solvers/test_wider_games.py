@@ -100,4 +100,4 @@ def test_fit_recovers_the_reward_of_a_stationary_crowd_on_a_grid():
         reward=lambda t, crowd: (0.3 * np.arange(6) - jnp.log(crowd))[:, None] - 0.4 * np.arange(3),
         transition=line.walk(noise=0.2),
     )
-    assert_recovers(game, "state + action + log(share)", [0.3, -0.4, -1], periods=10)
+    assert_recovers(game, "state + action + log(share)", [0.3, -0.4, -1], steps=10)

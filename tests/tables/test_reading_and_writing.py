@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from populace import DataError, InputError, read_panel
-from populace.tables.reading import find_column, read_table
+from populace.tables.reading import read_table
+from populace.tables.scan import find_column
 from populace.tables.writing import write_table
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True, database=None)

@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from populace.agents.demonstrations import Demonstrations
-from populace.agents.options import settings_for, view_for, whole
+from populace.agents.options import settings_for, view_for, world_seed
 from populace.agents.reward import Reward
 from populace.agents.tables import read_demonstrations
 from populace.agents.team import Team, watching
-from populace.errors import InputError, NotConverged, listing, suggestion
+from populace.errors import InputError, NotConverged, listing
 from populace.learning.adversarial import Contest, RewardNetwork, Rule, learn_rewards
 from populace.learning.averaged import CLONES, averaged_rewards
 from populace.learning.networks import Mlp
@@ -23,6 +23,9 @@ from populace.learning.steps import Rollout, scenes
 from populace.learning.training import clone, mean_of
 from populace.learning.views import CrowdView
 from populace.learning.world import MOST_FOR_JOINT_VIEW
+from populace.runtime.arguments import (
+    one_of,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.saving import PathLike
 from populace.worlds import load_world
@@ -100,13 +103,10 @@ def fit(
         watch: Called with the team after each round. Returning True stops the learning.
         **settings: Fields of `Settings`, such as `rounds`.
     """
-    world, seed = load_world(world), whole("seed", seed, 0)
+    world, seed = load_world(world), world_seed(seed)
     crowded = isinstance(view_for(world, view), CrowdView)
-    method = ("mf-airl" if crowded else "ma-airl") if method is None else str(method).casefold().replace("_", "-")
-    if method not in RULES:
-        raise InputError(f"There is no method {method!r}. {suggestion(method, RULES)}")
-    if partners not in ("cloned", "learning"):
-        raise InputError(f"`partners` must be 'cloned' or 'learning', not {partners!r}.")
+    method = one_of("method", method or ("mf-airl" if crowded else "ma-airl"), RULES)
+    partners = one_of("kind of partners", partners, ("cloned", "learning"))
     rule, chosen = RULES[method], settings_for(world.fit_settings(), settings)
     lens = view_for(world, view or ("crowd" if method in _MEAN_FIELD and not crowded else None), sees)
     if not isinstance(demonstrations, Demonstrations):

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from populace.agents.options import whole
+from populace.agents.options import world_seed
 from populace.agents.reward import Reward, as_reward
 from populace.agents.roster import moved_to
 from populace.agents.team import actors_of
@@ -16,6 +16,9 @@ from populace.learning.policies import Actor, Mixture
 from populace.learning.steps import Steps, episode_returns
 from populace.learning.views import side_mean
 from populace.learning.world import Simulator, World
+from populace.runtime.arguments import (
+    whole,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.saving import PathLike
 from populace.worlds import load_world
@@ -58,7 +61,7 @@ def evaluate(
         episodes: By default 1,000 in a JAX simulator, and 40 in other worlds.
         seed: Teams scored with the same seed meet the same starts.
     """
-    world, seed = load_world(world), whole("seed", seed, 0)
+    world, seed = load_world(world), world_seed(seed)
     episodes = whole("episodes", (1000 if isinstance(world, Simulator) else 40) if episodes is None else episodes, 2)
     if team is None and expert is None:
         raise InputError("Give a team to score, or a reward together with the expert whose play it is scored on.")

@@ -14,9 +14,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from populace.agents.demonstrations import Demonstrations, Track
-from populace.agents.options import whole
+from populace.agents.options import world_seed
 from populace.games.markov import MarkovGame, load_markov_game
-from populace.games.parameters import Positive, checked
+from populace.runtime.arguments import (
+    positive,
+    whole,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 
@@ -90,7 +93,7 @@ class Lsbre(Result):
 
     def sample(self, episodes: int, *, seed: int = 0) -> Demonstrations:
         """Episodes of play, in which each agent observes the state's number."""
-        game, rng, episodes = self.game, np.random.default_rng(whole("seed", seed, 0)), whole("episodes", episodes)
+        game, rng, episodes = self.game, np.random.default_rng(world_seed(seed)), whole("episodes", episodes)
 
         def draw(chances: np.ndarray) -> np.ndarray:
             return (chances.cumsum(axis=-1)[..., :-1] <= rng.random((episodes, 1))).sum(axis=-1)
@@ -122,7 +125,7 @@ class Lsbre(Result):
 @in_float64
 def solve_lsbre(game: MarkovGame | str, *, rationality: float = 1.0) -> Lsbre:
     """The equilibrium of a game, its JSON file, or a built-in name. Entropy weighs `1 / rationality` in the values."""
-    game, rationality = load_markov_game(game), checked("the equilibrium", "rationality", rationality, Positive)
+    game, rationality = load_markov_game(game), positive("rationality", rationality)
     logs = _compiled(rationality * game.rewards, game.transition, game.discount, game.horizon)
     joint, conditionals = np.exp(logs[0]), np.exp(logs[1])
     flow, returns = [game.initial], np.zeros(game.agents)

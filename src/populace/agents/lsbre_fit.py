@@ -13,8 +13,11 @@ from jaxtyping import Array
 from populace.agents.demonstrations import Demonstrations
 from populace.agents.lsbre import equilibrium_logs
 from populace.agents.tables import read_demonstrations
-from populace.errors import DataError, GameError, InputError, NotConverged
+from populace.errors import DataError, GameError, NotConverged
 from populace.games.markov import MarkovGame, load_markov_game
+from populace.runtime.arguments import (
+    one_of,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 from populace.stats.choices import Curvature
@@ -72,8 +75,7 @@ def fit_lsbre(
             actions, as MA-AIRL does; it is consistent only where the game has a potential.
         strict: Whether to raise `NotConverged` if no maximum is reached.
     """
-    if likelihood not in ("exact", "pseudo"):
-        raise InputError(f"`likelihood` must be 'exact' or 'pseudo', not {likelihood!r}.")
+    likelihood = one_of("likelihood", likelihood, ("exact", "pseudo"))
     game = load_markov_game(game)
     size = len(game.features) or game.rewards.size
     if size * max(size, game.horizon * game.rewards.size, game.states * np.prod(game.actions) ** 2) > MOST_SLOPES:

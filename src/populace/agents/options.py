@@ -1,24 +1,30 @@
 """Checks of the settings that a user passes to training."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any, get_args
 
-from populace.errors import InputError, suggestion
-from populace.games.checks import is_finite, is_whole
+from populace.errors import InputError
 from populace.games.parameters import checked
 from populace.learning.views import RewardSees, View
 from populace.learning.world import Settings, World
+from populace.runtime.arguments import (
+    is_whole,
+    number,
+    one_of,
+    require_known,
+    whole,
+)
 from populace.worlds.loading import view_class
 
 MOST_LAYERS, WIDEST_LAYER = 8, 4096
 _KINDS = {field.name: field.type for field in fields(Settings)}
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
-    if not (is_whole(value) and least <= value < 2**31):
-        raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
-    return int(value)
+def world_seed(seed: Any) -> int:
+    """Compiled worlds take their seed, plus a small offset, in 32 bits."""
+    return whole("seed", seed, 0, 2**31 - 1)
 
 
 def layers(name: str, value: Any) -> tuple[int, ...]:
@@ -31,9 +37,7 @@ def layers(name: str, value: Any) -> tuple[int, ...]:
 
 
 def require_settings(names: Iterable[str]) -> None:
-    for name in names:
-        if name not in _KINDS:
-            raise InputError(f"There is no setting {name!r}. {suggestion(name, _KINDS)}")
+    require_known("The learner", "setting", names, _KINDS)
 
 
 def settings_for(defaults: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -46,22 +50,17 @@ def settings_for(defaults: Settings, changes: Mapping[str, Any]) -> Settings:
         if name.endswith("hidden"):
             values[name] = layers(name, value)
         elif _KINDS[name] is int:
-            values[name] = whole(name, value)
+            values[name] = whole(name, value, 1, 2**31 - 1)
         elif _KINDS[name] is bool:
             values[name] = checked("the learner", name, value, bool)
         else:
-            share = name in ("discount", "trace", "sampler_share")
-            if not (is_finite(value) and value >= 0 and (value <= 1 or not share)):
-                raise InputError(f"`{name}` must be a number from 0 {'to 1' if share else 'up'}, not {value!r}.")
-            values[name] = float(value)
+            values[name] = number(name, value, 0, 1 if name in ("discount", "trace", "sampler_share") else math.inf)
     return replace(defaults, **values)
 
 
 def view_for(world: World, kind: str | None, sees: str | None = None) -> View:
     """The world's own view, or one of the two general ones."""
     own = world.view()
-    if kind not in (None, own.kind, "joint", "crowd"):
-        raise InputError(f"This world has no view {kind!r}. {suggestion(kind, [own.kind, 'joint', 'crowd'])}")
-    if sees not in (None, *get_args(RewardSees)):
-        raise InputError(f"A reward cannot see {sees!r}. {suggestion(sees, get_args(RewardSees))}")
+    kind = kind and one_of("view of this world", kind, dict.fromkeys([own.kind, "joint", "crowd"]))
+    sees = sees and one_of("thing for a reward to see", sees, get_args(RewardSees))
     return (type(own) if kind is None else view_class(kind))(world.roles, sees or own.sees)

@@ -8,9 +8,10 @@ import polars as pl
 
 from populace.agents.demonstrations import Demonstrations, Track
 from populace.errors import DataError, listing
+from populace.runtime.arguments import folded
 from populace.runtime.saving import PathLike
-from populace.tables.reading import Source, find_column, read_table
-from populace.tables.scan import folded, matching_columns
+from populace.tables.reading import Source, read_table, refuse_cells
+from populace.tables.scan import find_column, first_column, matching_columns
 from populace.tables.writing import write_table
 from populace.worlds.adaptors import SOLE_AGENT
 
@@ -33,7 +34,7 @@ def read_demonstrations(
         actions: The columns of the action. By default `action`, or `action_0`, `action_1` and so on.
     """
     frame = read_table(source, text=("episode", "agent", "terminated"))
-    clock = next((name for name in ("step", "time", "t", "timestep") if matching_columns(frame.columns, name)), "step")
+    clock = first_column(frame.columns, ("step", "time", "t", "timestep")) or "step"
     keys = {"episode": find_column(frame.columns, "episode"), "step": find_column(frame.columns, clock)}
     keys |= {
         name: find_column(frame.columns, name)
@@ -49,9 +50,11 @@ def read_demonstrations(
         raise DataError("The table has no observations. Add the columns obs_0, obs_1 and so on.")
 
     for column in (keys[name] for name in ("episode", "step", "agent") if name in keys):
-        _refuse(frame[column], frame[column].is_null().to_numpy(), "Every row needs one")
+        refuse_cells(frame[column], frame[column].is_null().to_numpy(), "Every row needs one.")
     step = _numbers(frame, [keys["step"]], np.float64)[:, 0]
-    _refuse(frame[keys["step"]], ~(np.abs(step) < 2**53) | (np.floor(step) != step), "Steps must be whole numbers")
+    refuse_cells(
+        frame[keys["step"]], ~(np.abs(step) < 2**53) | (np.floor(step) != step), "Steps must be whole numbers."
+    )
     labels = frame[keys["episode"]].unique(maintain_order=True)
     episode = frame[keys["episode"]].cast(pl.Enum(labels)).to_physical().to_numpy().astype(int)
     starts = np.full(len(labels), np.inf)
@@ -107,7 +110,7 @@ def _numbers(frame: pl.DataFrame, columns: Sequence[str], dtype: type = np.float
             ]
             continue
         numbers = cells.cast(pl.Float64, strict=False)
-        _refuse(cells, (numbers.is_null() & cells.is_not_null()).to_numpy(), "It must hold numbers")
+        refuse_cells(cells, (numbers.is_null() & cells.is_not_null()).to_numpy(), "It must hold numbers.")
         blocks.append(numbers.to_numpy())
     if not blocks:
         raise DataError(f"The column {listing(columns)} is empty. Fill it in.")
@@ -117,7 +120,7 @@ def _numbers(frame: pl.DataFrame, columns: Sequence[str], dtype: type = np.float
 
 def _flags(cells: pl.Series) -> np.ndarray:
     flags = cells.str.to_lowercase().str.strip_suffix(".0").replace_strict(_TRUTHS, default=None)
-    _refuse(cells, (flags.is_null() & cells.is_not_null()).to_numpy(), "It must be true or false")
+    refuse_cells(cells, (flags.is_null() & cells.is_not_null()).to_numpy(), "It must be true or false.")
     return flags.fill_null(False).to_numpy()
 
 
@@ -125,12 +128,3 @@ def _filled(block: np.ndarray) -> np.ndarray:
     """Without the columns that this agent never uses."""
     used = ~np.isnan(block).all(axis=0)
     return block[:, used] if used.any() else block
-
-
-def _refuse(cells: pl.Series, wrong: np.ndarray, rule: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
-        found = "nothing" if cells[row] is None else repr(cells[row])
-        raise DataError(
-            f"The column {cells.name!r} has {found} in data row {row + 1} (rows affected: {wrong.sum()}). {rule}."
-        )

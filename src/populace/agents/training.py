@@ -6,12 +6,15 @@ from typing import Any
 import jax
 
 from populace.agents.demonstrations import Demonstrations
-from populace.agents.options import settings_for, view_for, whole
+from populace.agents.options import settings_for, view_for, world_seed
 from populace.agents.reward import Reward, as_reward
 from populace.agents.roster import moved_to
 from populace.agents.team import Team, actors_of, watching
 from populace.learning.rounds import Course, digest
 from populace.learning.training import train_policies, world_reward
+from populace.runtime.arguments import (
+    whole,
+)
 from populace.runtime.saving import PathLike
 from populace.worlds import load_world
 
@@ -32,7 +35,7 @@ def train(
         watch: Called with the team after each round. Returning True stops the training.
         **settings: Fields of `Settings`, such as `rounds`.
     """
-    world, seed = load_world(world), whole("seed", seed, 0)
+    world, seed = load_world(world), world_seed(seed)
     chosen, lens = settings_for(world.settings(), settings), view_for(world, view)
     networks = None if reward is None else moved_to(as_reward(reward).networks, world.roles, "reward")
 
@@ -47,5 +50,5 @@ def train(
 def record(world: Any, team: Any, episodes: int = 200, *, seed: int = 0) -> Demonstrations:
     """Demonstrations by a team, its file, `random`, or one of the world's scripts."""
     world = load_world(world)
-    rollout = world.play(actors_of(team, world), whole("episodes", episodes), whole("seed", seed, 0))
+    rollout = world.play(actors_of(team, world), whole("episodes", episodes), world_seed(seed))
     return Demonstrations.from_rollout(world.roles, jax.device_get(rollout))

@@ -11,12 +11,17 @@ import numpy as np
 from populace.bandits.arms import FEATURES, MAX_ARMS, Arm, Features, Roster, checked_name, checked_names, repeated
 from populace.bandits.contexts import Context, Layout, in_form_of, read_row, read_rows
 from populace.bandits.history import rows_that_fit
-from populace.bandits.method import checked_number
-from populace.bandits.methods import configured, find_method
+from populace.bandits.methods import METHODS, configured
 from populace.bandits.pending import Decision, Pending, checked_reward
 from populace.bandits.policy import Policy, Shape, pick
 from populace.bandits.storage import join_state, split_state
 from populace.errors import InputError
+from populace.runtime.arguments import (
+    checked_seed,
+    number,
+    one_of,
+    whole,
+)
 from populace.runtime.display import Block, Result, Table
 from populace.runtime.saving import PathLike, load_archive, save_archive
 
@@ -54,16 +59,16 @@ class Bandit(Result):
             raise InputError(f"`retraining` must be 'spread' or 'manual', not {retraining!r}.")
         names = checked_names(arms)
         features, layout = read_rows([*arms.values()], None, FEATURES) if isinstance(arms, Mapping) else (None, None)
-        self._name = find_method(method)
+        self._name = one_of("method", method, METHODS)
         self._method = configured(self._name, settings)
         self._roster = Roster(names, range(len(names)), features)
         self._layouts = _Layouts(None, layout)
         self._floor = _checked_floor(floor, len(names))
-        self._seed = checked_number("seed", seed, 0)
+        self._seed = checked_seed(seed)
         # Not the stream of `default_rng(seed)`, which a user's simulation may well draw its rewards from.
         self._rng = np.random.default_rng(self._seed).spawn(1)[0]
         self._retraining = retraining
-        self._pending = Pending(checked_number("patience", patience, 1))
+        self._pending = Pending(whole("patience", patience))
         self._policy: Policy | None = None
         self._rewards = 0
         self._lock = threading.RLock()
@@ -129,8 +134,8 @@ class Bandit(Result):
                 raise InputError(f"There are {len(numbers)} decisions but {len(rewards)} rewards. Give one for each.")
             if len(set(numbers)) < len(numbers):
                 raise InputError(f"Decision {repeated(numbers)} is in the batch twice. Give each reward once.")
-        for number, reward in zip(numbers, rewards, strict=True):
-            self.update(number, reward)
+        for decision, reward in zip(numbers, rewards, strict=True):
+            self.update(decision, reward)
             _let_others_run()
 
     def observe(
@@ -138,7 +143,7 @@ class Bandit(Result):
     ) -> None:
         """Learn from a decision that was made elsewhere, with `probability`; `features` are that one arm's."""
         with self._lock:
-            reward, probability = checked_reward(reward), checked_number("probability", probability, 1e-100, 1.0)
+            reward, probability = checked_reward(reward), number("probability", probability, 1e-100, 1.0)
             row, slots, layouts = self._read(context, [arm], None if features is None else [features])
             self._accept(layouts)
             self._learn(row, slots.item(0), reward, probability, 0)
@@ -337,7 +342,7 @@ def _shape(layouts: _Layouts) -> Shape:
 
 
 def _checked_floor(floor: float, arms: int) -> float:
-    floor = checked_number("floor", floor, 0.0, 1.0)
+    floor = number("floor", floor, 0.0, 1.0)
     if floor * arms > 1 + 1e-12:
         raise InputError(f"{arms:,} arms cannot each have a probability of {floor:g}. Lower `floor` to {1 / arms:.3g}.")
     return floor

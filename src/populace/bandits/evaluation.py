@@ -16,8 +16,11 @@ from populace.bandits.arms import Arm, checked_name
 from populace.bandits.bandit import Bandit
 from populace.bandits.contexts import Context, is_number
 from populace.bandits.logs import Log, ordered, read_log
-from populace.bandits.method import checked_number
 from populace.errors import DataError, InputError, suggestion
+from populace.runtime.arguments import (
+    checked_seed,
+    number,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.progress import track
 from populace.tables.reading import Source
@@ -102,7 +105,7 @@ def evaluate(
         raise InputError("Give either a policy or a target column, not both.")
     if not is_method and (options or online):
         raise InputError(f"`{next(iter(options), 'online')}` is only for a method that learns. Leave it out.")
-    confidence, seed = checked_number("confidence", confidence, 0.5, 0.9999), checked_number("seed", seed, 0)
+    confidence, seed = number("confidence", confidence, 0.5, 0.9999), checked_seed(seed)
     past = read_log(
         log, arm=arm, reward=reward, probability=probability, target=target, ignore=ignore, needs_probability=True,
         arms=policy.arms if isinstance(policy, Bandit) else None,

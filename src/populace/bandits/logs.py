@@ -13,8 +13,8 @@ from populace.errors import DataError, suggestion
 from populace.tables.cells import is_missing, number_of
 from populace.tables.labels import labels_of, match_labels, natural_key
 from populace.tables.panel import Label
-from populace.tables.reading import Source, find_column, read_table, scan_table
-from populace.tables.scan import matching_columns
+from populace.tables.reading import Source, read_table, refuse_cells, scan_table
+from populace.tables.scan import find_column, first_column
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def read_log(
     frame = read_table(source, text=[*arm_names, *([target] if target else []), *text])
     arm, reward = _first_of(frame, arm_names), find_column(frame.columns, reward)
     probability_names = [probability] if probability else ["probability", "propensity"]
-    if probability or needs_probability or any(matching_columns(frame.columns, name) for name in probability_names):
+    if probability or needs_probability or first_column(frame.columns, probability_names):
         probability = _first_of(frame, probability_names)
     target = target and find_column(frame.columns, target)
     features = [find_column(frame.columns, name) for name in _names(features)]
@@ -103,7 +103,7 @@ def _names(names: Iterable[str]) -> list[str]:
 
 
 def _first_of(frame: pl.DataFrame, names: Sequence[str]) -> str:
-    return find_column(frame.columns, next((name for name in names if matching_columns(frame.columns, name)), names[0]))
+    return find_column(frame.columns, first_column(frame.columns, names) or names[0])
 
 
 def _others(frame: pl.DataFrame, used: Iterable[str], ignore: Iterable[str]) -> dict[str, str]:
@@ -111,27 +111,20 @@ def _others(frame: pl.DataFrame, used: Iterable[str], ignore: Iterable[str]) -> 
     return {name: name for name in frame.columns if name not in left_out}
 
 
-def _refusal(cells: pl.Series, bad: pl.Series, fault: str) -> DataError:
-    row = bad.arg_true()[0]
-    cell = "is empty" if cells[row] is None else f"has {cells[row]!r}"
-    return DataError(f"Column {cells.name!r} {cell} in data row {row + 1:,} (rows affected: {bad.sum():,}). {fault}")
-
-
 def _arms(cells: pl.Series, known: Sequence[Arm] | None) -> list[Arm]:
     """Each cell's arm among the `known`. Without those, whole numbers if all are so, and else the text."""
-    if cells.has_nulls():
-        raise _refusal(cells, cells.is_null(), "Fill it in, or remove those rows.")
+    refuse_cells(cells, cells.is_null(), "Fill it in, or remove those rows.")
     texts = cells.unique().sort().to_list()
     if known is None:
         labels = _labels(cells)
         if unlabelled := [text for text in texts if text not in labels]:
-            raise _refusal(cells, cells.is_in(unlabelled), "The rest are numbers. Fill it in, or remove those rows.")
+            refuse_cells(cells, cells.is_in(unlabelled), "The rest are numbers. Fill it in, or remove those rows.")
         by_text = {text: str(label) if isinstance(label, float) else label for text, label in labels.items()}
     else:
         places = dict(zip(texts, match_labels(texts, known), strict=True))
         if unknown := [text for text in texts if places[text] is None]:
             bad = cells.is_in(unknown)
-            raise _refusal(cells, bad, f"There is no such arm. {suggestion(cells.filter(bad)[0], known)}")
+            refuse_cells(cells, bad, f"There is no such arm. {suggestion(cells.filter(bad)[0], known)}")
         by_text = {text: known[place] for text, place in places.items() if place is not None}
     return [by_text[text] for text in cells]
 
@@ -143,8 +136,7 @@ def _labels(cells: pl.Series) -> dict[str, Label]:
 
 def _numbers(cells: pl.Series, low: float, high: float, wanted: str) -> np.ndarray:
     numbers = _as_floats(cells)
-    if (bad := ~numbers.is_between(low, high).fill_null(False)).any():
-        raise _refusal(cells, bad, f"It must be {wanted}.")
+    refuse_cells(cells, ~numbers.is_between(low, high).fill_null(False), f"It must be {wanted}.")
     return numbers.to_numpy()
 
 
@@ -170,14 +162,12 @@ def _context_column(cells: pl.Series) -> pl.Series:
     numbers = _as_floats(cells)
     if cells.dtype != pl.String:
         if (bad := (numbers.abs() > MAX_VALUE).fill_null(False)).any():
-            raise _refusal(
+            refuse_cells(
                 cells, bad, f"Values must be finite, and within {MAX_VALUE:g}. Empty the cell if it is missing."
             )
         return numbers
     # One slip in a column of measurements would quietly turn each of its numbers into a category.
     words = numbers.is_null() & ~cells.to_frame().select(is_missing(pl.first())).to_series()
     if 0 < words.sum() <= 0.1 * numbers.count() and numbers.n_unique() > 10:
-        raise _refusal(
-            cells, words, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column."
-        )
+        refuse_cells(cells, words, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column.")
     return cells.replace({text: label for text, label in _labels(cells).items() if isinstance(label, str)})

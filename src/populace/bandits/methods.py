@@ -11,7 +11,9 @@ from populace.bandits.linear import Cbrap, LinTs, LinUcb
 from populace.bandits.method import Method
 from populace.bandits.neural_ucb import NeuralUcb
 from populace.bandits.thesis import BaseInlUcb, NeuralLinear, SupInlUcb, ThesisInlUcb
-from populace.errors import InputError, suggestion
+from populace.runtime.arguments import (
+    require_known,
+)
 
 METHODS: dict[str, type[Method]] = {
     "inlucb": InlUcb,
@@ -29,21 +31,7 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def find_method(name: str) -> str:
-    """The method that `name` means, whatever its letter case and hyphens."""
-    for known in METHODS:
-        if _letters(known) == _letters(str(name)):
-            return known
-    raise InputError(f"There is no method {name!r}. {suggestion(name, METHODS)}")
-
-
 def configured(name: str, settings: Mapping[str, Any]) -> Method:
     known = [field.name for field in dataclasses.fields(METHODS[name])]
-    for setting in settings:
-        if setting not in known:
-            raise InputError(f"The method {name!r} has no setting {setting!r}. {suggestion(setting, known)}")
+    require_known(f"The method {name!r}", "setting", settings, known)
     return METHODS[name](**settings)
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))

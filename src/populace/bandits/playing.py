@@ -12,8 +12,10 @@ import polars as pl
 from populace.bandits.bandit import Bandit
 from populace.bandits.contextual import MAX_FIXED_ARMS
 from populace.bandits.logs import ordered, read_labelled
-from populace.bandits.method import checked_number
 from populace.errors import DataError
+from populace.runtime.arguments import (
+    whole,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.progress import track
 from populace.tables.reading import Source
@@ -92,7 +94,7 @@ def run(
 
     Every column but `label` and those in `ignore` is context. `options` go to `Bandit`.
     """
-    rounds = None if rounds is None else checked_number("rounds", rounds, 1)
+    rounds = None if rounds is None else whole("rounds", rounds)
     contexts, labels = read_labelled(table, label, ignore)
     arms = ordered(labels)
     if not 2 <= len(arms) <= MAX_FIXED_ARMS:

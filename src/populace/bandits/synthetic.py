@@ -8,9 +8,12 @@ import numpy as np
 import polars as pl
 
 from populace.bandits.bandit import Bandit
-from populace.bandits.method import checked_number
 from populace.bandits.playing import Play
-from populace.errors import InputError, suggestion
+from populace.runtime.arguments import (
+    number,
+    one_of,
+    whole,
+)
 
 TASKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "cos": lambda index: np.cos(3 * index),
@@ -34,16 +37,15 @@ def run_synthetic(
 
     Regret is the best arm's expected reward less the chosen arm's. `options` go to `Bandit`.
     """
-    if task.casefold() not in TASKS:
-        raise InputError(f"There is no task {task!r}. {suggestion(task, TASKS)}")
-    rounds, dimension = checked_number("rounds", rounds, 1), checked_number("dimension", dimension, 1)
-    noise = checked_number("noise", noise, 0.0)
+    reward_of = TASKS[one_of("task", task, TASKS)]
+    rounds, dimension = whole("rounds", rounds), whole("dimension", dimension)
+    noise = number("noise", noise, 0.0)
     bandit, rng = Bandit(arms, method, seed=seed, **options), np.random.default_rng([seed, 1])
     direction = _in_unit_ball(1, dimension, rng)[0]
     regrets, uniform, seconds, decisions = np.empty(rounds), 0.0, 0.0, []
     for step in range(rounds):
         features = _in_unit_ball(arms, dimension, rng)
-        means, error = TASKS[task.casefold()]((features @ direction).astype(np.float64)), rng.normal(0, noise)
+        means, error = reward_of((features @ direction).astype(np.float64)), rng.normal(0, noise)
         began = time.perf_counter()
         decision = bandit.choose(features=features)
         earned = means[int(decision.arm)]

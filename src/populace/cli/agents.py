@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from populace.cli.output import JsonFlag, check_outputs, show
+from populace.cli.options import JsonFlag, Seed, Settings, Tuning, parse_settings
+from populace.cli.output import check_outputs, show
 from populace.errors import InputError
 
 app = App(name="agents", help="Train experts and learn rewards in simulated worlds.")
@@ -18,8 +19,6 @@ WorldName = Annotated[
     ),
 ]
 GameName = Annotated[str, Parameter(help="matching-pennies, prisoners-dilemma, stag-hunt, or a JSON file.")]
-Changes = Annotated[list[str] | None, Parameter(name="--set", help="A parameter of the world, as NAME=VALUE.")]
-Tuning = Annotated[list[str] | None, Parameter(name="--tune", help="A setting of the learner, as NAME=VALUE.")]
 Rounds = Annotated[int | None, Parameter(help="How long to train. Each world has its own default.")]
 Checkpoint = Annotated[Path | None, Parameter(help="A file that keeps the run's state. Repeat the command to resume.")]
 ViewName = Annotated[str | None, Parameter(help="joint or crowd, in place of the world's own view.")]
@@ -27,8 +26,8 @@ ViewName = Annotated[str | None, Parameter(help="joint or crowd, in place of the
 
 @app.command(sort_key=0)
 def train(
-    world: WorldName, /, *, out: Path, reward: Path | None = None, rounds: Rounds = None, changes: Changes = None,
-    tuning: Tuning = None, view: ViewName = None, checkpoint: Checkpoint = None, seed: int = 0,
+    world: WorldName, /, *, out: Path, reward: Path | None = None, rounds: Rounds = None, settings: Settings = None,
+    tuning: Tuning = None, view: ViewName = None, checkpoint: Checkpoint = None, seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:  # fmt: skip
     """Train a team from scratch: experts on the world's own reward, or newcomers on a learned one.
@@ -41,9 +40,9 @@ def train(
 
     def compute() -> agents.Team:
         check_outputs([out, checkpoint], [reward])
-        settings = _settings(tuning, rounds)
+        tuned = _tuned(tuning, rounds)
         team = agents.train(
-            _world(world, changes), reward=reward, view=view, seed=seed, checkpoint=checkpoint, **settings
+            _world(world, settings), reward=reward, view=view, seed=seed, checkpoint=checkpoint, **tuned
         )
         team.save(out)
         return team
@@ -53,7 +52,7 @@ def train(
 
 @app.command(sort_key=1)
 def record(
-    world: WorldName, team: str, /, *, out: Path, episodes: int = 200, changes: Changes = None, seed: int = 0,
+    world: WorldName, team: str, /, *, out: Path, episodes: int = 200, settings: Settings = None, seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:  # fmt: skip
     """Write a table of demonstrations.
@@ -66,7 +65,7 @@ def record(
 
     def compute() -> agents.Demonstrations:
         check_outputs([out], [Path(team)])
-        demonstrations = agents.record(_world(world, changes), team, episodes, seed=seed)
+        demonstrations = agents.record(_world(world, settings), team, episodes, seed=seed)
         demonstrations.save(out)
         return demonstrations
 
@@ -78,8 +77,8 @@ def fit(
     world: WorldName, demonstrations: Path, /, *, method: str | None = None, out: Path | None = None,
     out_team: Path | None = None, sees: str | None = None, partners: str = "cloned",
     observation: list[str] | None = None, action: list[str] | None = None, rounds: Rounds = None,
-    changes: Changes = None, tuning: Tuning = None, view: ViewName = None, checkpoint: Checkpoint = None, seed: int = 0,
-    as_json: JsonFlag = False,
+    settings: Settings = None, tuning: Tuning = None, view: ViewName = None, checkpoint: Checkpoint = None,
+    seed: Seed = 0, as_json: JsonFlag = False,
 ) -> None:  # fmt: skip
     """Learn a reward, and a team that imitates the experts, from demonstrations.
 
@@ -107,7 +106,7 @@ def fit(
             "seed": seed,
             "checkpoint": checkpoint,
         }
-        result = agents.fit(_world(world, changes), shown, method, **options, **_settings(tuning, rounds))
+        result = agents.fit(_world(world, settings), shown, method, **options, **_tuned(tuning, rounds))
         if out:
             result.reward.save(out)
         if out_team:
@@ -120,7 +119,7 @@ def fit(
 @app.command(sort_key=3)
 def evaluate(
     world: WorldName, team: str | None = None, /, *, expert: str | None = None, reward: Path | None = None,
-    against: str | None = None, episodes: int | None = None, changes: Changes = None, seed: int = 0,
+    against: str | None = None, episodes: int | None = None, settings: Settings = None, seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:  # fmt: skip
     """Score a team, or a learned reward, by the world's true reward.
@@ -140,12 +139,12 @@ def evaluate(
         "episodes": episodes,
         "seed": seed,
     }
-    show(lambda: agents.evaluate(_world(world, changes), team, **options), as_json)
+    show(lambda: agents.evaluate(_world(world, settings), team, **options), as_json)
 
 
 @app.command(sort_key=4)
 def lsbre(
-    game: GameName, /, *, rationality: float = 1.0, out: Path | None = None, episodes: int = 200, seed: int = 0,
+    game: GameName, /, *, rationality: float = 1.0, out: Path | None = None, episodes: int = 200, seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:  # fmt: skip
     """Solve a small Markov game for its logistic stochastic best response equilibrium.
@@ -179,16 +178,14 @@ def lsbre_fit(game: GameName, demonstrations: Path, /, *, likelihood: str = "exa
     show(lambda: agents.fit_lsbre(game, demonstrations, likelihood=likelihood), as_json)
 
 
-def _world(name: str, changes: list[str] | None) -> Any:
-    from populace.games.loading import parse_settings
+def _world(name: str, settings: list[str] | None) -> Any:
     from populace.worlds import load_world
 
-    return load_world(name, **parse_settings(changes))
+    return load_world(name, **parse_settings(settings))
 
 
-def _settings(tuning: list[str] | None, rounds: int | None) -> dict[str, Any]:
+def _tuned(tuning: list[str] | None, rounds: int | None) -> dict[str, Any]:
     from populace.agents.options import require_settings
-    from populace.games.loading import parse_settings
 
     settings = {"rounds": rounds, **parse_settings(tuning)}
     require_settings(settings)

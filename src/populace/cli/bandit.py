@@ -1,19 +1,20 @@
 """`populace bandit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
-from populace.cli.output import JsonFlag, check_outputs, show
-from populace.errors import InputError
+from populace.cli.options import JsonFlag, Seed, Tuning, at_most_one, parse_settings
+from populace.cli.output import check_outputs, show
+from populace.runtime.arguments import (
+    one_of,
+)
 
 if TYPE_CHECKING:
     from populace.bandits import Play
 
 app = App(name="bandit", help="Run and evaluate contextual bandits.")
-
-Settings = Annotated[list[str] | None, Parameter(name="--set", help="A setting of the method, as NAME=VALUE.")]
 
 
 @app.command
@@ -24,10 +25,10 @@ def run(
     label: str = "label",
     method: str = "inlucb",
     rounds: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     floor: float = 0.0,
     ignore: list[str] | None = None,
-    settings: Settings = None,
+    tuning: Tuning = None,
     log: Path | None = None,
     out: Path | None = None,
     as_json: JsonFlag = False,
@@ -52,7 +53,7 @@ def run(
     check_outputs([log, out], [file])
 
     def play() -> "Play":
-        options = _parsed(method, settings)
+        options = _tuned(method, tuning)
         result = bandits.run(file, label, method, rounds=rounds, seed=seed, ignore=ignore or (), floor=floor, **options)
         if log is not None:
             write_table(result.log(), log)
@@ -77,8 +78,8 @@ def evaluate(
     ignore: list[str] | None = None,
     online: bool = False,
     confidence: float = 0.95,
-    seed: int = 0,
-    settings: Settings = None,
+    seed: Seed = 0,
+    tuning: Tuning = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Estimate what another policy would have earned, from a log of decisions.
@@ -98,10 +99,9 @@ def evaluate(
     """
     from populace import bandits
 
-    if sum(choice is not None for choice in (method, policy, target)) > 1:
-        raise InputError("Give only one of --method, --policy and --target.")
+    at_most_one({"--method": method, "--policy": policy, "--target": target})
     judged = method if policy is None else bandits.Bandit.load(policy)
-    options = _parsed(method or "inlucb", settings)
+    options = _tuned(method or "inlucb", tuning)
     options.update(arm=arm, reward=reward, probability=probability)
     show(
         lambda: bandits.evaluate(
@@ -111,13 +111,10 @@ def evaluate(
     )
 
 
-def _parsed(method: str, settings: list[str] | None) -> dict[str, Any]:
-    """The `--set` items, checked before any file is read."""
-    if not settings:
-        return {}
-    from populace.bandits.methods import configured, find_method
-    from populace.games.loading import parse_settings
+def _tuned(method: str, tuning: list[str] | None) -> dict[str, Any]:
+    """The `--tune` items, checked before any file is read."""
+    from populace.bandits.methods import METHODS, configured
 
-    parsed = parse_settings(settings)
-    configured(find_method(method), parsed)
-    return parsed
+    settings = parse_settings(tuning)
+    configured(one_of("method", method, METHODS), settings)
+    return settings

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from populace.cli.output import JsonFlag, check_outputs, show
-from populace.cli.reporting import ReportFlag, reporting
+from populace.cli.options import JsonFlag, Report, Settings, parse_settings
+from populace.cli.output import check_outputs, show
 from populace.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def fit(
     method: str | None = None,
     out: Path | None = None,
     table: Path | None = None,
-    report: ReportFlag = None,
+    report: Report = None,
     as_json: JsonFlag = False,
     agent: Column = None,
     time: Column = None,
@@ -42,7 +42,7 @@ def fit(
     bins: Columns = None,
     time_format: Column = None,
     game: Annotated[str | None, Parameter(group=_WORLD)] = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set", group=_WORLD)] = None,
+    settings: Annotated[Settings, Parameter(group=_WORLD)] = None,
     covariates: Annotated[list[str] | None, Parameter(group=_WORLD)] = None,
     discount: Annotated[str | None, Parameter(group=_WORLD)] = None,
     horizon: Annotated[int | None, Parameter(group=_WORLD)] = None,
@@ -87,7 +87,6 @@ def fit(
         bins: For a continuous state, a number of equal bins or their edges: 20, or km=0,5,20. May be repeated.
         time_format: The format of ambiguous dates, such as %d/%m/%Y.
         game: A built-in game or file.py:name, for the transitions, horizon and discount.
-        settings: NAME=VALUE, a parameter of the game. May be repeated.
         covariates: A table whose columns the formula may name. May be repeated.
         discount: Per period, or 'estimate'. By default 0.95 a year for dates, else 0.95 a period.
         horizon: The length of a life in periods, from the first period or the youngest --age.
@@ -114,15 +113,13 @@ def fit(
     from populace.tables.writing import write_table
 
     def compute() -> "Model":
-        check_outputs([out, table], [file, *(covariates or ())])
-        check_outputs([table], [report])
+        check_outputs([out, table], [file, *(covariates or ())], report)
         if table is not None and str(method).casefold() == "cloning":
             raise InputError("Cloning learns no reward, so there is no --table to write. Leave out one or the other.")
         panel = read_panel(
             file, agent=agent, time=time, state=state, action=action, next=next, count=count, market=market, type=type,
             weight=weight, periods=periods, where=where, bins=bins, time_format=time_format, scheduler=scheduler,
         )  # fmt: skip
-        from populace.games.loading import parse_settings
         from populace.inverse.fit import fit
 
         parameters = parse_settings(settings)
@@ -143,7 +140,7 @@ def fit(
             write_table(model.reward_table(), table)
         return model
 
-    show(reporting(compute, report), as_json)
+    show(compute, as_json, report)
 
 
 def _discount(text: str | None) -> float | str | None:

@@ -1,25 +1,16 @@
 """`populace games`, `solve` and `simulate`."""
 
-import contextlib
-import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from populace.cli.output import JsonFlag, show
-from populace.cli.reporting import ReportFlag, reporting
+from populace.cli.options import JsonFlag, Report, Seed, Settings, parse_settings
+from populace.cli.output import check_outputs, show
 from populace.errors import InputError
 
 if TYPE_CHECKING:
     from populace.games.game import Game
     from populace.runtime.display import Result
-
-Settings = Annotated[
-    list[str] | None,
-    Parameter(name="--set", json_list=False, help="NAME=VALUE changes a parameter of the game. May be repeated."),
-]
 
 
 def games(*, as_json: JsonFlag = False) -> None:
@@ -42,7 +33,7 @@ def solve(
     rate: float | None = None,
     starts: int | None = None,
     anarchy: bool = False,
-    report: ReportFlag = None,
+    report: Report = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find a game's equilibrium or social optimum.
@@ -61,14 +52,11 @@ def solve(
     from populace.solvers import equilibria, solving
 
     if starts is None and not anarchy:
-        options: dict[str, Any] = {
-            "social": social,
-            "method": method,
-            "max_steps": max_steps,
-            "rate": rate,
-            "temperature": temperature,
-        }
-        show(reporting(lambda: solving.solve(_load(game, settings), tolerance=tolerance, **options), report), as_json)
+        check_outputs([], report=report)
+        search = partial(
+            solving.solve, temperature=temperature, social=social, method=method, max_steps=max_steps, rate=rate
+        )
+        show(lambda: search(_load(game, settings), tolerance=tolerance), as_json, report)
         return
     others = {
         "--social": social, "--method": method != "auto", "--max-steps": max_steps is not None,
@@ -90,9 +78,9 @@ def simulate(
     markets: int = 1,
     temperature: float = 1.0,
     settings: Settings = None,
-    seed: int = 0,
+    seed: Seed = 0,
     random_starts: bool = False,
-    periods: int | None = None,
+    steps: int | None = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a panel of a finite crowd that plays a game's equilibrium.
@@ -105,18 +93,17 @@ def simulate(
         temperature: That of the equilibrium played. `populace fit` assumes 1.
         seed: The same seed gives the same panel.
         random_starts: Give each market its own random starting crowd.
-        periods: Stop after so many. By default the horizon, or 100 for a stationary game.
+        steps: Stop after so many periods. By default the horizon, or 100 for a stationary game.
     """
     from populace.solvers import simulation
     from populace.tables.writing import write_table
 
-    if out.suffix.lower() == ".py":
-        raise InputError(f"--out would write a panel over the program {str(out)!r}. Give a name such as panel.csv.")
+    check_outputs([out])
 
     def compute() -> "Result":
         panel = simulation.simulate(
             _load(game, settings), agents, markets=markets, temperature=temperature, seed=seed,
-            starts="random" if random_starts else None, periods=periods,
+            starts="random" if random_starts else None, steps=steps,
         )  # fmt: skip
         write_table(panel, out)
         return simulation.Written(str(out), agents, markets, len(panel) // (agents * markets), len(panel))
@@ -125,7 +112,6 @@ def simulate(
 
 
 def _load(game: str, settings: list[str] | None) -> "Game":
-    from populace.games.loading import load_game, parse_settings
+    from populace.games.loading import load_game
 
-    with contextlib.redirect_stdout(sys.stderr):  # What a user's file prints must not spoil the JSON.
-        return load_game(game, **parse_settings(settings))
+    return load_game(game, **parse_settings(settings))

@@ -1,11 +1,12 @@
 """`populace network`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from populace.cli.output import JsonFlag, check_outputs, show
+from populace.cli.options import JsonFlag, Seed, at_most_one
+from populace.cli.output import check_outputs, show
 from populace.errors import InputError
 
 app = App(name="network", help="Grow, measure and explain social networks.")
@@ -14,7 +15,6 @@ Source = Annotated[str | None, Parameter(help="The edge list's column of sources
 Target = Annotated[str | None, Parameter(help="The edge list's column of targets.")]
 Restart = Annotated[float, Parameter(help="The chance at each step that bonding's random walk starts again.")]
 Raw = Annotated[bool, Parameter(help="Count bridging in pairs of nodes, not as a share of all pairs.")]
-Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 
 
 @app.command(sort_key=0)
@@ -35,8 +35,7 @@ def grow(
     weights: Path | None = None,
     others: str | None = None,
     episodes: int | None = None,
-    save: Path | None = None,
-    load: Path | None = None,
+    out_policy: Path | None = None,
     temperature: float | None = None,
     sequential: bool = False,
     passing: bool = False,
@@ -51,7 +50,8 @@ def grow(
         steps: The number of rounds.
         bonding: Everyone's weight on bonding, from 0 (bridgers) to 1 (bonders, the default).
         core: Give this many random agents the weight 1/700.
-        policy: learned (the default: one shared network), greedy, random, untrained, or dqn (the thesis's).
+        policy: learned (the default: one shared network), greedy, random, untrained, dqn (the thesis's), or the
+            file of a saved one.
         out: Write the final graph, as an edge list (.csv) or as .graphml.
         picture: Draw every round to this .png, .svg or .pdf file.
         history: Write each choice with its time, as `network fit` reads them.
@@ -59,41 +59,42 @@ def grow(
         weights: A table with each node's weight on bonding, in the columns node and weight.
         others: The policy of the agents outside the core, if it is another.
         episodes: How many games a learner trains for.
-        save: Save the trained policy.
-        load: Play a saved policy instead of training one.
+        out_policy: Save the trained policy.
         temperature: For greedy play, add this much logit noise to the gains.
         sequential: Agents move one at a time, not all at once.
         passing: Greedy agents make no link that would cost them capital.
     """
     from populace import networks
 
-    _not_both(("--nodes", nodes), ("--graph", graph))
-    _not_both(("--bonding", bonding), ("--weights", weights))
-    _not_both(("--policy", policy), ("--load", load))
+    at_most_one({"--nodes": nodes, "--graph": graph})
+    at_most_one({"--bonding": bonding, "--weights": weights})
     if temperature is not None and policy != "greedy":
         raise InputError("--temperature is for --policy greedy.")
-    if save and policy in ("greedy", "random"):
-        raise InputError(f"A {policy} player learns nothing, so there is nothing to save. Leave out --save.")
-    check_outputs([out, picture, history, save], [graph, weights])
+    if out_policy and policy in ("greedy", "random"):
+        raise InputError(f"A {policy} player learns nothing, so there is nothing to save. Leave out --out-policy.")
+    check_outputs([out, picture, history, out_policy], [graph, weights, policy, others])
     if picture:
         from populace.networks.pictures import check_picture_name
 
         check_picture_name(picture)
 
-    ring_size, weight = 100 if nodes is None else nodes, 1.0 if bonding is None else bonding
-    game = networks.NetworkGame(
-        networks.read_network(graph, source=source, target=target) if graph else ring_size,
-        steps=steps, bonding=weights or weight, core=core, restart=restart, normalised=not raw,
-        sequential=sequential, passing=passing, seed=seed,
-    )  # fmt: skip
-    player = networks.load_policy(load) if load else networks.Greedy(temperature) if temperature else policy
-    growth = networks.grow(game, player or "learned", others=others, episodes=episodes, seed=seed)
-    if save:
-        growth.player.save(save)
-    for path, write in ((out, growth.write), (history, growth.write_history), (picture, growth.draw)):
-        if path:
-            write(path)
-    show(lambda: growth, as_json)
+    def compute() -> networks.Growth:
+        ring_size, weight = 100 if nodes is None else nodes, 1.0 if bonding is None else bonding
+        game = networks.NetworkGame(
+            networks.read_network(graph, source=source, target=target) if graph else ring_size,
+            steps=steps, bonding=weights or weight, core=core, restart=restart, normalised=not raw,
+            sequential=sequential, passing=passing, seed=seed,
+        )  # fmt: skip
+        player = networks.Greedy(temperature) if temperature else policy or "learned"
+        growth = networks.grow(game, player, others=others, episodes=episodes, seed=seed)
+        if out_policy:
+            growth.player.save(out_policy)  # ty: ignore[missing-attribute]
+        for path, write in ((out, growth.write), (history, growth.write_history), (picture, growth.draw)):
+            if path:
+                write(path)
+        return growth
+
+    show(compute, as_json)
 
 
 @app.command(sort_key=1)
@@ -154,10 +155,5 @@ def fit(
     """
     from populace import networks
 
-    columns = {"source": source, "target": target, "time": time, "time_format": time_format}
+    columns: dict[str, Any] = {"source": source, "target": target, "time": time, "time_format": time_format}
     show(lambda: networks.fit(file, **columns, restart=restart, normalised=not raw, seed=seed), as_json)
-
-
-def _not_both(one: tuple[str, object], other: tuple[str, object]) -> None:
-    if one[1] is not None and other[1] is not None:
-        raise InputError(f"Give {one[0]} or {other[0]}, not both.")

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from populace.cli.output import JsonFlag, show
-from populace.cli.reporting import ReportFlag, reporting
+from populace.cli.options import JsonFlag, Report, Settings, parse_settings
+from populace.cli.output import check_outputs, show
 
 if TYPE_CHECKING:
     from populace.inverse.forecast import Forecast
@@ -18,14 +18,14 @@ def predict(
     *,
     bonus: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     covariates: list[str] | None = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    settings: Settings = None,
     game: str | None = None,
     start: Annotated[str | None, Parameter(name="--from")] = None,
     steps: int | None = None,
     market: str | None = None,
     money: str | None = None,
     elasticity: str | None = None,
-    report: ReportFlag = None,
+    report: Report = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how the crowd moves after a change.
@@ -34,7 +34,6 @@ def predict(
         model: A file from `populace fit --out`.
         bonus: An expression added to the reward, such as "0.5 * (state == 'TX')". A tax is a negative bonus.
         covariates: A table of new values; cells that it leaves out keep their old ones. May be repeated.
-        settings: NAME=VALUE, a new parameter of the model's game, or a new discount. May be repeated.
         game: Another game for the learned reward; or the file.py:name that the model was fitted with, given again.
         start: The period of the change. By default the first in a game with a horizon, else the last observed.
         steps: How many periods to show.
@@ -42,10 +41,10 @@ def predict(
         money: The term by which gains are turned into money.
         elasticity: A covariate, to which each state's elasticity is wanted.
     """
-    from populace.games.loading import parse_settings
     from populace.inverse.model_file import load_model
 
     def compute() -> "Forecast":
+        check_outputs([], [model, *(covariates or ())], report)
         fitted, other = load_model(model), game
         if game is not None and fitted.setting.transition is None and fitted.setting.game is None:
             fitted, other = load_model(model, game), game if settings else None
@@ -54,4 +53,4 @@ def predict(
             market=market, money=money, elasticity=elasticity,
         )  # fmt: skip
 
-    show(reporting(compute, report), as_json)
+    show(compute, as_json, report)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from populace.cli.output import JsonFlag, show
+from populace.cli.options import JsonFlag
+from populace.cli.output import show
 from populace.errors import InputError
 
 

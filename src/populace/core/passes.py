@@ -1,20 +1,21 @@
 """The one backward pass (what an agent does, given the crowd) and the one forward pass (where the crowd goes)."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from populace.core.choice import Temperature, soft_value
 from populace.core.transitions import Transition
 
 Crowd = Any
 """Whatever agents see of each other in one period: any tree of arrays. A path of them has a leading time axis."""
 
+Values = TypeVar("Values")
+Kept = TypeVar("Kept")
 Time = Int[Array, ""]
-Temperature = Float[Array, ""] | float | None
-"""None stands for zero, where the choice is a plain maximum."""
 
 
 class Arena(Protocol):
@@ -53,48 +54,38 @@ class Flow(NamedTuple):
     crowds: Crowd
 
 
-def soft_value(q: Float[Array, "... A"], temperature: Temperature) -> Float[Array, "..."]:
-    """The value of choosing among `q`, entropy bonus included."""
-    return q.max(-1) if temperature is None else temperature * jax.nn.logsumexp(q / temperature, axis=-1)
-
-
-def soft_policy(q: Float[Array, "... A"], temperature: Temperature) -> Float[Array, "... A"]:
-    """The chance of each action. At temperature zero, ties share equally."""
-    if temperature is not None:
-        return jax.nn.softmax(q / temperature)
-    best = (q == q.max(-1, keepdims=True)).astype(q.dtype)
-    return best / best.sum(-1, keepdims=True)
-
-
-def average(policy: Float[Array, "... A"], payoff: Float[Array, "... A"]) -> Float[Array, "..."]:
-    """The mean payoff under `policy`. Forbidden actions are masked before the product, which keeps gradients finite."""
-    return (policy * jnp.where(jnp.isneginf(payoff), 0, payoff)).sum(-1)
-
-
 def backward(
     arena: Arena,
     crowds: Crowd,
-    final_value: Float[Array, "*G S"],
-    value_of: Callable[[Time, Float[Array, "*G S A"]], Float[Array, "*G S"]],
+    final_value: Values,
+    choose: Callable[[Time, Values], tuple[Values, Kept]],
     periods: int,
-) -> Response:
-    """Backward induction against a given path of crowds. `value_of(time, q)` says how agents choose."""
+) -> tuple[Values, Kept]:
+    """Backward induction against a given path of crowds: the first period's value, and what each period kept.
 
-    def step_back(value: Array, today: tuple[Time, Crowd]) -> tuple[Array, tuple[Array, Array]]:
+    `choose(time, q)` says how agents choose. It gives the value of each state, and whatever the caller wants kept.
+    Several values in a tuple share one pass, in which the game's functions run once.
+    """
+
+    def step_back(value: Values, today: tuple[Time, Crowd]) -> tuple[Values, Kept]:
         time, crowd = today
-        q = arena.reward(time, crowd) + arena.discount * arena.transition(time, crowd).expect(value)
-        value = value_of(time, q)
-        return value, (q, value)
+        reward, moves = arena.reward(time, crowd), arena.transition(time, crowd)
+        return choose(time, jax.tree.map(lambda later: reward + arena.discount * moves.expect(later), value))
 
-    _, (q, value) = jax.lax.scan(step_back, final_value, (jnp.arange(periods), crowds), reverse=True)
-    return Response(q, jnp.concatenate([value, final_value[None]]))
+    return jax.lax.scan(step_back, final_value, (jnp.arange(periods), crowds), reverse=True)
 
 
 def respond(
     arena: Arena, crowds: Crowd, final_value: Float[Array, "*G S"], temperature: Temperature, periods: int
 ) -> Response:
     """The best response, entropy-regularised at a positive temperature. Its policy is `soft_policy(q)`."""
-    return backward(arena, crowds, final_value, lambda _, q: soft_value(q, temperature), periods)
+
+    def choose(_: Time, q: Array) -> tuple[Array, tuple[Array, Array]]:
+        value = soft_value(q, temperature)
+        return value, (q, value)
+
+    _, (q, value) = backward(arena, crowds, final_value, choose, periods)
+    return Response(q, jnp.concatenate([value, final_value[None]]))
 
 
 def forward(arena: Arena, policy: Float[Array, "T *G S A"], turnover: Turnover | None = None) -> Flow:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from populace.core.choice import Temperature, soft_policy, soft_value
 from populace.core.grid import Grid
-from populace.core.passes import Temperature, soft_policy, soft_value
 from populace.core.transitions import Sparse, Transition
 
 MAX_FACTORED_STATES = 1500

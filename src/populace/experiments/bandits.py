@@ -14,7 +14,7 @@ from populace.bandits.logs import read_labelled
 from populace.bandits.synthetic import TASKS
 from populace.errors import InputError
 from populace.experiments.runner import Record, Run
-from populace.runtime.saving import replacing
+from populace.runtime.saving import save_figure
 
 DIGITS = "digits"
 _SUBSET = 100
@@ -127,6 +127,4 @@ def _draw_panels(panels: dict[str, Any], path: Path, *, timed: bool) -> Path:
             axes.set(xlabel="round", ylabel="cumulative regret")
             axes.set_title(title, parse_math=False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130)
-    return path
+    return save_figure(figure, path)

@@ -18,7 +18,7 @@ from populace.inverse.free_form.options import Training
 from populace.inverse.judging import Scores, judge, scores_of
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.precision import in_float64
-from populace.runtime.saving import replacing
+from populace.runtime.saving import save_figure
 from populace.solvers.results import Solution
 from populace.solvers.simulation import simulate
 from populace.solvers.solving import solve
@@ -134,6 +134,4 @@ def _curves(table: pl.DataFrame, title: str, path: Path) -> Path:
         axes.set(yscale="log" if row < 2 else "linear", ylabel=_MEASURES[row].replace("_", " ") if column == 0 else "")
     figure.suptitle(title)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=100)
-    return path
+    return save_figure(figure, path)

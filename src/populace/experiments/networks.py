@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from populace import networks
 from populace.experiments.runner import Record, Run
-from populace.networks.pictures import save_figure
+from populace.runtime.saving import save_figure
 
 ROUNDS = (2, 5, 8)
 PLAYERS = ("random", "untrained", "greedy", "learned")
@@ -110,6 +110,7 @@ def recover(weight: float | None, games: int) -> list[Record]:
         if weight is None:
             values = {"correlation": np.corrcoef(weights, [person.weight for person in found.people])[0, 1]}
         else:
+            assert found.weight is not None
             low, high = found.weight.interval or (np.nan, np.nan)
             values = {"estimate": found.weight.estimate, "coverage": float(low <= weight <= high)}
         task = "own weights" if weight is None else f"weight {weight}"
@@ -134,8 +135,7 @@ def draw(records: list[Record], folder: Path) -> list[Path]:
         axes.set(title=f"{prediction}: {measure.replace('_', ' ')}", xlabel="rounds", xticks=ROUNDS)
         axes.set_yscale("log" if measure.endswith("ratio") else "linear")
         axes.legend(fontsize="small", ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.15))
-    save_figure(figure, folder / "predictions.png")
-    return [folder / "predictions.png"]
+    return [save_figure(figure, folder / "predictions.png")]
 
 
 def _policy(player: str, game: networks.NetworkGame, episodes: int | None, seed: int, **training: Any) -> Any:
@@ -146,7 +146,7 @@ def _policy(player: str, game: networks.NetworkGame, episodes: int | None, seed:
     return player
 
 
-def _record(prediction: str, steps: int, method: str, measure: str, value: float) -> Record:
+def _record(prediction: str, steps: int, method: str, measure: str, value: float | None) -> Record:
     task = f"{prediction}, {steps} rounds"
     return {
         "task": task,

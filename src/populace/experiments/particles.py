@@ -8,7 +8,7 @@ import numpy as np
 
 from populace import agents
 from populace.experiments.runner import Record, Run
-from populace.runtime.saving import replacing
+from populace.runtime.saving import save_figure
 
 TASKS = ("navigation", "communication", "keep-away")
 METHODS = ("ma-airl", "ma-gail", "cloning")
@@ -83,6 +83,4 @@ def draw_runs(records: list[Record], methods: Sequence[str], measures: Sequence[
         axes.set_xticks(range(len(tasks)), tasks)
         axes.set_title(measure.replace("_", " "))
     figure.axes[0].legend()
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=130)
-    return path
+    return save_figure(figure, path)

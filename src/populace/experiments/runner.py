@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from populace import __version__
-from populace.errors import InputError, suggestion
+from populace.runtime.arguments import (
+    one_of,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.parallel import parallel_map
 from populace.runtime.progress import track
@@ -52,8 +54,7 @@ def reproduce(
     name: str, *, quick: bool = False, out: PathLike = "populace-results", scheduler: str | None = None, **options: Any
 ) -> Reproduction:
     """Run the experiment `name`. Runs already finished under `out` are not run again."""
-    if name not in EXPERIMENTS:
-        raise InputError(f"There is no experiment {name!r}. {suggestion(name, EXPERIMENTS)}")
+    name = one_of("experiment", name, EXPERIMENTS)
     experiment = import_module(f"populace.experiments.{name.replace('-', '_')}")
     runs = experiment.runs(quick=quick, **options)
     folder = Path(out) / (f"{name}-quick" if quick else name)

@@ -1,14 +1,13 @@
 """Checks of a game's plain arguments. Each returns its argument in a standard form."""
 
-import math
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from populace.errors import GameError, listing
+from populace.runtime.arguments import is_finite, is_whole
 
 SUM_TOLERANCE = 1e-5
 """How far chances may sum from 1: room for single precision, not for a slip."""
@@ -91,14 +90,6 @@ def fits(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     """Whether `shape` broadcasts to `target`."""
     pairs = zip(shape[::-1], target[::-1], strict=False)
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
-
-
-def is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def is_finite(value: Any) -> bool:
-    return isinstance(value, (float, Real)) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def first_place(found: np.ndarray | np.bool_) -> tuple[int, ...]:

@@ -7,8 +7,8 @@ from jaxtyping import Array
 
 from populace.core.transitions import Sparse
 from populace.games.game import BuiltinGame, Game
-from populace.games.memory import require_room_for_game
 from populace.games.parameters import Count, Horizon
+from populace.games.room import require_room_for_game
 
 _LEVELS = np.arange(10.0)
 

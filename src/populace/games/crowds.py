@@ -8,8 +8,8 @@ from jaxtyping import Array
 from populace.core.transitions import Sparse
 from populace.errors import GameError
 from populace.games.game import BuiltinGame, Game
-from populace.games.memory import require_room_for_game
 from populace.games.parameters import Chance, Count, Horizon, Index, Numbers, OptionalIndex, Positive
+from populace.games.room import require_room_for_game
 from populace.games.spaces import Space
 
 

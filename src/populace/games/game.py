@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike
 from populace.errors import GameError, suggestion
 from populace.games import checks, intake, probing
 from populace.games.arena import GameArena
-from populace.games.memory import require_room_for_game
+from populace.games.room import require_room_for_game
+from populace.runtime.arguments import (
+    require_known,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 
@@ -136,8 +139,7 @@ class Game(Result):
             "type_shares": self.type_shares if self.types else None, "meets": self.meets,
             "coordinates": self.coordinates, **self._given,
         }  # fmt: skip
-        for name in changes.keys() - arguments.keys():
-            raise GameError(f"A game has no argument {name!r}. {suggestion(name, arguments)}")
+        require_known("A game", "argument", changes, arguments, GameError)
         if not changes.keys() & {"horizon", "crowd", "types", "actions", "states"}:
             # Keep the functions as they were traced, whatever has since become of the variables that they read.
             arguments |= {"reward": self._reward.rule, "transition": self._transition.rule}

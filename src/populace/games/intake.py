@@ -14,7 +14,7 @@ from populace.core.grid import Grid
 from populace.core.transitions import Dense, Moves, Sparse, Transition
 from populace.errors import GameError, InputError
 from populace.games import checks
-from populace.games.memory import require_room
+from populace.games.room import require_room
 from populace.games.rules import Rule, as_rule, constant, trace
 
 MAX_UNROLLED_PERIODS = 400

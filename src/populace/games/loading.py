@@ -1,20 +1,17 @@
 """Games by name: the built-in ones, and `file.py:name`."""
 
-import ast
 import inspect
 import os
-import runpy
-import sys
-import traceback
-from collections.abc import Callable, Iterable, Mapping
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import Any
 
-from populace.errors import GameError, InputError, suggestion
+from populace.errors import GameError, suggestion
 from populace.games.game import Game
 from populace.games.parameters import checked
+from populace.runtime.arguments import require_known, spelled
 from populace.runtime.display import plain
+from populace.runtime.user_code import from_file, names_a_file
 
 BUILTINS = {
     "invest": "classic:invest",
@@ -37,7 +34,6 @@ BUILTINS = {
     "crowd-modelling-2d": "crowds:crowd_modelling_2d",
     "predator-prey": "crowds:predator_prey",
 }
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def load_game(name: str | os.PathLike[str], /, **parameters: Any) -> Game:
@@ -50,19 +46,18 @@ def load_game(name: str | os.PathLike[str], /, **parameters: Any) -> Game:
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     if not isinstance(name, str):
         raise GameError(f"A game's name must be text, such as 'malware' or 'file.py:name', not {name!r}.")
-    path, _, member = name.rpartition(":")
-    if path.endswith(".py"):
-        return _from_file(Path(path), member, parameters)
-    if name.endswith(".py"):
-        raise GameError(f"Say which game in the file you mean, as in '{name}:game'.")
-    key = name.strip().casefold().replace("_", "-")
-    if key in ("linear-quadratic-continuous", "battle"):
-        raise GameError(f"{key!r} is too rich for a table. Learn its play from samples: populace agents train {key}")
-    if key not in BUILTINS:
-        raise GameError(f"There is no built-in game {name!r}. {suggestion(key, BUILTINS)} `populace games` lists them.")
+    if names_a_file(name):
+        with from_file(name, GameError) as defined:
+            return _users_game(defined, name, parameters)
+    if rich := spelled(name, ("linear-quadratic-continuous", "battle")):
+        raise GameError(f"{rich!r} is too rich for a table. Learn its play from samples: populace agents train {rich}")
+    if not (key := spelled(name, BUILTINS)):
+        raise GameError(
+            f"There is no built-in game {name!r}. {suggestion(name, BUILTINS)} `populace games` lists them."
+        )
     build = builder(key)
     known = inspect.signature(build).parameters
-    _check_names(key, parameters, known)
+    require_known(f"The game {key!r}", "parameter", parameters, known, GameError)
     values = {item: checked(key, item, value, known[item].annotation) for item, value in parameters.items()}
     game = build(**values)
     game.source = {"name": key, "parameters": plain(values)}
@@ -75,58 +70,15 @@ def as_game(game: Game | str) -> Game:
 
 
 def builder(name: str) -> Callable[..., Game]:
-    module, function = BUILTINS[name].split(":")
-    return getattr(import_module(f"populace.games.{module}"), function)
+    return resolve_name(f"populace.games.{BUILTINS[name]}")
 
 
-def parse_settings(settings: Iterable[str] | None) -> dict[str, Any]:
-    """Read `NAME=VALUE` items. A value is a number, true, false, none, a list, or else text."""
-    parsed = {}
-    for setting in settings or ():
-        name, equals, text = (part.strip() for part in setting.partition("="))
-        if not (name and equals and text):
-            raise InputError(f"--set needs NAME=VALUE, as in --set discount=0.9, not {setting!r}.")
-        try:
-            value = _WORDS[text.casefold()] if text.casefold() in _WORDS else ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            value = text
-        parsed[name.replace("-", "_")] = value
-    return parsed
-
-
-def _check_names(game: str, given: Iterable[str], known: Iterable[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise GameError(f"The game {game!r} has no parameter {name!r}. {suggestion(name, known)}")
-
-
-def _from_file(path: Path, member: str, parameters: Mapping[str, Any]) -> Game:
-    if not path.is_file():
-        raise GameError(f"There is no file {str(path)!r}. Check the path.")
-    folder = str(path.resolve().parent)
-    sys.path.insert(0, folder)  # As when the file is run, it may import its neighbours.
-    try:
-        return _from_namespace(runpy.run_path(str(path)), f"{path}:{member}", member, parameters)
-    except InputError:
-        raise
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f" at line {lines[-1]}" if lines else ""
-        raise GameError(f"Running {str(path)!r} failed{place}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)
-
-
-def _from_namespace(namespace: Mapping[str, Any], spec: str, member: str, parameters: Mapping[str, Any]) -> Game:
-    if member not in namespace:
-        names = [name for name, item in namespace.items() if isinstance(item, Game) or inspect.isfunction(item)]
-        raise GameError(f"{spec!r} is not defined in that file. {suggestion(member, names) if names else ''}")
-    game = namespace[member]
+def _users_game(game: Any, spec: str, parameters: Mapping[str, Any]) -> Game:
     known = inspect.signature(game).parameters if callable(game) else {}
     takes_any = any(item.kind is item.VAR_KEYWORD for item in known.values())
     own = {name: value for name, value in parameters.items() if takes_any or name in known}
     rest = {name: value for name, value in parameters.items() if name not in own}
-    _check_names(spec, rest, dict.fromkeys([*known, "horizon", "discount"]))
+    require_known(f"The game {spec!r}", "parameter", rest, [*known, "horizon", "discount"], GameError)
     game = game(**own) if callable(game) else game
     if not isinstance(game, Game):
         raise GameError(f"{spec!r} gives a {type(game).__name__}. It must be a `populace.Game`, or return one.")

@@ -13,6 +13,9 @@ import numpy as np
 from populace.errors import GameError, suggestion
 from populace.games.checks import distributions, numbers
 from populace.games.parameters import Chance, Count, checked
+from populace.runtime.arguments import (
+    require_known,
+)
 
 MOST_JOINT_ACTIONS = 256
 MOST_WORK = 2**31
@@ -87,7 +90,5 @@ def load_markov_game(source: MarkovGame | str | os.PathLike[str]) -> MarkovGame:
         raise GameError(f"{str(source)!r} is not valid JSON: {error}.") from error
     if not isinstance(arguments, dict) or "rewards" not in arguments:
         raise GameError(f"{str(source)!r} must hold a JSON object with the entry 'rewards'.")
-    known = inspect.signature(MarkovGame).parameters
-    for name in arguments.keys() - known.keys():
-        raise GameError(f"{str(source)!r} has the unknown entry {name!r}. {suggestion(name, known)}")
+    require_known(repr(str(source)), "entry", arguments, inspect.signature(MarkovGame).parameters, GameError)
     return MarkovGame(**arguments)

@@ -10,8 +10,8 @@ from populace.core.transitions import Sparse
 from populace.errors import GameError
 from populace.games.classic import RPS_PAYOFF, epidemic, linear_reward
 from populace.games.game import BuiltinGame, Game
-from populace.games.memory import require_room, require_room_for_game
 from populace.games.parameters import Chance, Count, Horizon, Index, Numbers, Positive
+from populace.games.room import require_room, require_room_for_game
 
 
 def conservative_treasure_hunting(

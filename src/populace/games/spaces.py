@@ -13,7 +13,11 @@ from populace.core.grid import Grid, Offsets
 from populace.core.transitions import Sparse
 from populace.errors import GameError
 from populace.games import checks
-from populace.games.memory import require_room
+from populace.games.room import require_room
+from populace.runtime.arguments import (
+    is_finite,
+    is_whole,
+)
 
 
 class Space:
@@ -25,14 +29,14 @@ class Space:
     """
 
     def __init__(self, *axes: int | ArrayLike, wrap: bool = False) -> None:
-        sizes = [axis if checks.is_whole(axis) else np.size(axis) for axis in axes]
+        sizes = [axis if is_whole(axis) else np.size(axis) for axis in axes]
         self.shape: tuple[int, ...] = tuple(int(size) for size in np.array(sizes))
         self.size, self.wrap = math.prod(self.shape), wrap
         if not axes or min(self.shape) < 1:
             raise GameError("A space needs at least one axis and one point on each, as in `Space(20, 20)`.")
         require_room(2 * self.size * len(axes), f"A space of {self.size:,} states", "Use fewer points.")
         self.axes: list[np.ndarray] = [
-            np.arange(float(size)) if checks.is_whole(axis) else checks.numbers(axis, "axes")
+            np.arange(float(size)) if is_whole(axis) else checks.numbers(axis, "axes")
             for axis, size in zip(axes, self.shape, strict=True)
         ]
         if any(axis.ndim != 1 or (np.diff(axis) <= 0).any() for axis in self.axes):
@@ -56,7 +60,7 @@ class Space:
         With chance `noise` the agent then slips to a neighbouring cell. For other noise, give `slips` and `chances`.
         """
         if slips is None:
-            if not (checks.is_finite(noise) and 0 <= noise <= 1):
+            if not (is_finite(noise) and 0 <= noise <= 1):
                 raise GameError(f"`noise` is a chance, from 0 to 1, not {noise!r}.")
             slips = self.neighbours
             chances = np.array([1 - noise] + [noise / (len(slips) - 1)] * (len(slips) - 1))

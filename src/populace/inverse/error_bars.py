@@ -214,8 +214,8 @@ def _bootstrap(
     """Refit with a random weight on each cluster. Unlike resampling, this never drops a state from the data."""
     evidence, setting = fit.problem.evidence, fit.problem.evidence.setting
     columns = columns or ({"state": "place"} if evidence.agents is None else {"agent": "block"})
-    if len(columns) > 1 or draws < 20:
-        raise InputError("The bootstrap takes one column to cluster by, and at least 20 draws.")
+    if len(columns) > 1:
+        raise InputError("The bootstrap takes one column to cluster by. Keep the one that matters most.")
     [(name, column)] = columns.items()
     keys = {"place": setting.place_of[evidence.choices["state"]], "type": setting.type_of[evidence.choices["group"]]}
     cluster = _numbered([keys[column] if column in keys else evidence.choices[column]])

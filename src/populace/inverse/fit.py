@@ -17,6 +17,10 @@ from populace.inverse.free_form.options import TRAINED, Training, method_named, 
 from populace.inverse.likelihood import Problem
 from populace.inverse.model import Model
 from populace.inverse.terms import expand
+from populace.runtime.arguments import (
+    one_of,
+    whole,
+)
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.precision import in_float64
 from populace.tables.panel import Panel
@@ -108,14 +112,17 @@ def fit(
     if not isinstance(panel, Panel):
         raise InputError(f"`fit` takes a panel, not a {type(panel).__name__}. Pass it through `read_panel` first.")
     method = method_named(method, has_formula=reward is not None)
-    _check_choice("expectations", expectations, ("foresight", "today"))
-    _check_choice("crowd", crowd or "equilibrium", ("equilibrium", "observed"))
+    outlook = one_of("kind of expectations", expectations, ("foresight", "today"))
+    seen: Any = crowd and one_of("kind of crowd", crowd, ("equilibrium", "observed"))
     errors = _error_kind(errors, cluster_by)
-    _check_counts(horizon, hidden_types, discount)
+    horizon = None if horizon is None else whole("horizon", horizon)
+    hidden_types, draws = whole("hidden_types", hidden_types, 1, MAX_HIDDEN_TYPES), whole("draws", draws, 20)
+    if isinstance(discount, str) and discount != "estimate":
+        raise InputError(f"The discount must be a number or 'estimate', not {discount!r}.")
     training = Training(seed, steps, rate, samples, lookahead, simulator)
     refuse_unhonoured(method, {
         "--reward": reward is not None, "--discount estimate": discount == "estimate", "--age": age,
-        "--expectations today": expectations == "today", f"--crowd {crowd}": crowd, "--instruments": instruments,
+        "--expectations today": outlook == "today", f"--crowd {seen}": seen, "--instruments": instruments,
         "--endogenous": endogenous, "--hidden-types": hidden_types > 1, "--varying": varying,
         "--cluster-by": cluster_by, "--errors": errors != "default", "--draws": draws != _DRAWS, "--steps": steps,
         "--rate": rate, "a simulator": simulator, "--samples": samples, "--lookahead": lookahead,
@@ -124,7 +131,7 @@ def fit(
     formula, outside = [] if reward is None else parse_terms(reward), parse_terms(instruments) if instruments else []
     world: dict[str, Any] = {
         "game": loaded, "covariates": covariates, "horizon": horizon, "age": age, "available": available,
-        "discount": None if isinstance(discount, str) else discount, "expectations": expectations,
+        "discount": None if isinstance(discount, str) else discount, "expectations": outlook,
     }  # fmt: skip
     if method != "formula":
         from populace.inverse.free_form.methods import fit_panel
@@ -143,11 +150,11 @@ def fit(
     problem = Problem(
         evidence,
         expand(formula, setting, _varying(formula, varying, hidden_types)),
-        crowd=crowd or "equilibrium",
+        crowd=seen or "equilibrium",
         discount=setting.discount,
         learn_discount=discount == "estimate",
         instruments=expand(outside, setting) if outside else (),
-        endogenous=_endogenous(formula, outside, endogenous, crowd, hidden_types),
+        endogenous=_endogenous(formula, outside, endogenous, seen, hidden_types),
         hidden_types=hidden_types,
     )
     bars = partial(error_bars.named_errors, kind=errors, columns=clusters, draws=draws, seed=seed, scheduler=scheduler)
@@ -161,23 +168,8 @@ def _converged(model: Model, strict: bool, reason: str) -> Model:
     return model
 
 
-def _check_choice(option: str, value: str, known: Sequence[str]) -> None:
-    if value not in known:
-        raise InputError(f"`{option}` cannot be {value!r}. {suggestion(value, known)}")
-
-
-def _check_counts(horizon: int | None, hidden_types: int, discount: float | str | None) -> None:
-    if horizon is not None and (horizon != int(horizon) or horizon < 1):
-        raise InputError(f"The horizon is {horizon}, but must be a whole number of periods, 1 or more.")
-    if hidden_types not in range(1, MAX_HIDDEN_TYPES + 1):
-        raise InputError(f"There can be 1 to {MAX_HIDDEN_TYPES} hidden types, not {hidden_types}.")
-    if isinstance(discount, str) and discount != "estimate":
-        raise InputError(f"The discount must be a number or 'estimate', not {discount!r}.")
-
-
 def _error_kind(errors: str, cluster_by: str | Sequence[str]) -> str:
-    errors = {"opg": "outer-product", "cluster": "clustered"}.get(errors, errors.replace("_", "-"))
-    _check_choice("errors", errors, error_bars.KINDS)
+    errors = one_of("kind of errors", errors, error_bars.KINDS, {"opg": "outer-product", "cluster": "clustered"})
     if cluster_by and errors in ("textbook", "outer-product"):
         raise InputError(f"{errors} errors have no clusters. Leave out either --errors or --cluster-by.")
     return "clustered" if cluster_by and errors == "default" else errors

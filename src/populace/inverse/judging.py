@@ -11,8 +11,9 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
+from populace.core.choice import average
 from populace.core.compiling import quick_jit
-from populace.core.passes import average, backward
+from populace.core.passes import Time, backward
 from populace.errors import InputError, NotConverged
 from populace.games.arena import GameArena
 from populace.games.game import Game
@@ -161,5 +162,9 @@ def _advantages(arena: GameArena, choices: Array, rewards: Array) -> Array:
     uniform = arena.uniform_policy()
     tabled: Any = SimpleNamespace(reward=lambda t, _: rewards[t], transition=arena.transition, discount=arena.discount)
     final, crowds = jnp.zeros_like(arena.initial), jax.vmap(arena.see)(choices)
-    q, value = backward(tabled, crowds, final, lambda time, q: average(uniform[time], q), len(rewards))
-    return jnp.where((uniform > 0) & jnp.isfinite(q), q - value[:-1, ..., None], 0)
+
+    def choose(time: Time, q: Array) -> tuple[Array, Array]:
+        value = average(uniform[time], q)
+        return value, jnp.where((uniform[time] > 0) & jnp.isfinite(q), q - value[..., None], 0)
+
+    return backward(tabled, crowds, final, choose, len(rewards))[1]

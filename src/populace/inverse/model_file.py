@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,11 @@ from populace.stats.coefficients import Coefficient
 
 # The only code that a file can call for. It loads on demand, since networks bring slow imports.
 REWARD_KINDS = {
-    "formula": ("rewards", "FormulaReward"),
-    "averaged": ("free_form.tables", "AveragedReward"),
-    "cloned": ("free_form.tables", "ClonedPolicy"),
-    "network": ("free_form.network", "NetworkReward"),
-    "social": ("free_form.social", "SocialReward"),
+    "formula": "rewards:FormulaReward",
+    "averaged": "free_form.tables:AveragedReward",
+    "cloned": "free_form.tables:ClonedPolicy",
+    "network": "free_form.network:NetworkReward",
+    "social": "free_form.social:SocialReward",
 }
 
 _OPERATORS = {"dense": Dense, "sparse": Sparse, "moves": Moves}
@@ -89,8 +89,7 @@ def _build(fields: dict[str, Any], arrays: Arrays, *, game: Game | str | None) -
 
 
 def _unpack_reward(fields: Mapping[str, Any], arrays: Arrays) -> Reward:
-    module, name = REWARD_KINDS[fields["kind"]]
-    return getattr(import_module(f"populace.inverse.{module}"), name).unpack(fields, arrays)
+    return resolve_name(f"populace.inverse.{REWARD_KINDS[fields['kind']]}").unpack(fields, arrays)
 
 
 def _pack_setting(setting: Setting) -> tuple[dict[str, Any], dict[str, Any]]:

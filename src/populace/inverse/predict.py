@@ -20,6 +20,9 @@ from populace.inverse.model import Model
 from populace.inverse.scenario import Scenario
 from populace.inverse.scope import Window
 from populace.inverse.setting import Setting
+from populace.runtime.arguments import (
+    whole,
+)
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.precision import in_float64
 from populace.tables.labels import match_labels
@@ -142,9 +145,7 @@ def _window(setting: Setting, start: Label | None, steps: int | None) -> tuple[W
         first = first if first < setting.horizon else 0
     else:
         first = last_seen
-    if steps is not None and not (steps == int(steps) and 1 <= steps <= MAX_STEPS):
-        raise InputError(f"--steps is {steps}, but must be a whole number from 1 to {MAX_STEPS:,}.")
-
+    steps = None if steps is None else whole("steps", steps, 1, MAX_STEPS)
     known = len(setting.times)
     if setting.horizon:
         length = setting.horizon - first

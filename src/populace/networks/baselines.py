@@ -6,8 +6,12 @@ from collections.abc import Callable
 import igraph
 import numpy as np
 
-from populace.errors import InputError, suggestion
-from populace.networks.graph import Network, check_count, seeded_igraph
+from populace.errors import InputError
+from populace.networks.graph import Network, seeded_igraph
+from populace.runtime.arguments import (
+    one_of,
+    whole,
+)
 
 Pairs = list[tuple[int, int]]
 
@@ -22,10 +26,9 @@ def baseline(name: str, nodes: int = 100, *, size: int = 10, seed: int = 0) -> N
             core, which are numbered first.
         seed: The same seed gives the same graph.
     """
-    if name not in BASELINES:
-        raise InputError(f"There is no baseline {name!r}. {suggestion(name, BASELINES)}")
-    check_count("size", size, least=3)
-    check_count("nodes", nodes, least=size + 1)
+    name = one_of("baseline", name, BASELINES)
+    whole("size", size, 3)
+    whole("nodes", nodes, size + 1)
     with seeded_igraph(seed):
         return Network.from_pairs(range(nodes), BASELINES[name](nodes, size, np.random.default_rng(seed)))
 

@@ -10,11 +10,12 @@ import polars as pl
 
 from populace.errors import DataError, listing
 from populace.networks.reading import tidy_names, whole_number
+from populace.runtime.arguments import folded
 from populace.tables.cells import MISSING, as_numbers
 from populace.tables.dates import read_dates
 from populace.tables.labels import labels_of
-from populace.tables.reading import find_column, read_table, scan_table
-from populace.tables.scan import Scan, column_names, folded, matching_columns
+from populace.tables.reading import read_table, scan_table
+from populace.tables.scan import Scan, column_names, find_column, first_column, matching_columns
 
 _ENDS = (
     ("source", "target"), ("from", "to"), ("src", "dst"), ("source", "destination"), ("sender", "receiver"),
@@ -156,7 +157,7 @@ def _guess_ends(frame: pl.DataFrame, scan: Scan) -> tuple[pl.DataFrame, tuple[st
 
 
 def _time_column(frame: pl.DataFrame, time: str | None) -> str:
-    name = time or next((name for name in _TIMES if matching_columns(frame.columns, name)), None)
+    name = time or first_column(frame.columns, _TIMES)
     if name is None:
         raise DataError(f"None of {listing(frame.columns)} is a column of times. Name it with --time.")
     return find_column(frame.columns, name)

@@ -13,10 +13,12 @@ from scipy import optimize, special
 
 from populace.errors import NotConverged
 from populace.networks.edge_lists import read_links
-from populace.networks.graph import check_count
 from populace.networks.link_choices import TERMS, LinkChoices, link_choices
 from populace.networks.moves import Moves
 from populace.networks.position import Scales
+from populace.runtime.arguments import (
+    checked_seed,
+)
 from populace.runtime.display import Block, Result, Table, format_cell, plain
 from populace.stats.choices import Choices, Slopes
 from populace.stats.clusters import Z95, Clustering, Uncertainty, derived_error, sandwich, widest
@@ -123,7 +125,7 @@ def fit(
         seed: Splits the people into folds for the held-out loss.
         strict: Raise `NotConverged` rather than return a fit that did not converge.
     """
-    check_count("seed", seed)
+    checked_seed(seed)
     rng, scales = np.random.default_rng(seed), Scales(restart, normalised)
     table = read_links(links, source=source, target=target, timed=True, time=time, time_format=time_format)
     data = link_choices(table, scales, rng)

@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from populace.errors import GameError
-from populace.networks.graph import check_count, ring
+from populace.networks.graph import ring
 from populace.networks.position import Position, Scales
 from populace.networks.reading import GraphSource, read_network, read_weights
+from populace.runtime.arguments import (
+    checked_seed,
+    whole,
+)
 
 CORE_WEIGHT = 1 / 700
 
@@ -46,8 +50,8 @@ class NetworkGame:
         passing: bool = False,
         seed: int = 0,
     ) -> None:
-        check_count("steps", steps)
-        check_count("seed", seed)
+        whole("steps", steps, 0)
+        checked_seed(seed)
         self.network = ring(int(graph)) if isinstance(graph, int | np.integer) else read_network(graph)
         self.steps, self.sequential, self.passing = steps, sequential, passing
         self.scales = Scales(restart, normalised)
@@ -61,7 +65,7 @@ class NetworkGame:
     def _core(self, core: int | Iterable[Any], seed: int) -> np.ndarray:
         if isinstance(core, Iterable):
             return np.unique(self.network.numbers([core] if isinstance(core, str) else core))
-        check_count("core", core)
+        whole("core", core, 0)
         if core > self.network.size:
             raise GameError(f"A core of {core} does not fit among {self.network.size} nodes. Choose a smaller one.")
         return np.sort(np.random.default_rng(seed).choice(self.network.size, core, replace=False))

@@ -11,6 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from populace.errors import InputError, suggestion
+from populace.runtime.arguments import (
+    checked_seed,
+    whole,
+)
 
 if TYPE_CHECKING:
     import igraph
@@ -95,7 +99,7 @@ class Network:
 
 def ring(nodes: int) -> Network:
     """The thesis's starting graph: each node is linked to one neighbour on either side."""
-    check_count("nodes", nodes, least=3)
+    whole("nodes", nodes, 3)
     check_size(nodes)
     around = np.arange(nodes)
     return Network.from_pairs(range(nodes), np.column_stack([around, np.roll(around, -1)]))
@@ -109,17 +113,12 @@ def check_size(nodes: int) -> None:
         )
 
 
-def check_count(name: str, value: object, *, least: int = 0) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
-
-
 @contextmanager
 def seeded_igraph(seed: int) -> Generator[None]:
     """igraph has one generator for the whole process: lend it a seeded one, then put back its default."""
     import igraph
 
-    check_count("seed", seed)
+    checked_seed(seed)
     igraph.set_random_number_generator(random.Random(int(seed)))
     try:
         yield

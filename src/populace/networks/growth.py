@@ -9,12 +9,15 @@ import numpy as np
 
 from populace.errors import InputError
 from populace.networks.game import NetworkGame
-from populace.networks.graph import Network, check_count
+from populace.networks.graph import Network
 from populace.networks.measures import Measures, measure
 from populace.networks.players import Player, Turn, lineup, play_round
 from populace.networks.position import Position
 from populace.networks.training import LEARNERS, find_player
 from populace.networks.writing import write_by_name, write_network
+from populace.runtime.arguments import (
+    checked_seed,
+)
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Block, Result, plain
 from populace.runtime.progress import track
@@ -83,9 +86,9 @@ class Growth(Result):
 
 def grow(
     game: NetworkGame,
-    policy: str | Player = "learned",
+    policy: PathLike | Player = "learned",
     *,
-    others: str | Player | None = None,
+    others: PathLike | Player | None = None,
     episodes: int | None = None,
     seed: int = 0,
 ) -> Growth:
@@ -93,12 +96,12 @@ def grow(
 
     Args:
         game: The starting graph, the weights and the rules.
-        policy: A player, or its name: random, greedy or untrained; or learned or dqn, which are trained first.
+        policy: A player, its file or its name: random, greedy or untrained; or learned or dqn, which train first.
         others: How the agents outside the game's core play, if not by `policy`.
         episodes: How long a learner trains.
         seed: For training, for breaking ties and for the measures.
     """
-    check_count("seed", seed)
+    checked_seed(seed)
     if not isinstance(game, NetworkGame):
         raise InputError(f"`grow` takes a NetworkGame, not a {type(game).__name__}. Wrap it: NetworkGame(graph).")
     if episodes is not None and policy not in LEARNERS and others not in LEARNERS:

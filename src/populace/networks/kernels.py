@@ -1,13 +1,12 @@
 """How this package compiles its loops and spreads them over threads."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import numba
 import numpy as np
 
 from populace.runtime.kernels import compiled
+from populace.runtime.parallel import thread_map
 
 Array = np.ndarray
 Outcome = TypeVar("Outcome")
@@ -26,5 +25,4 @@ def in_parts(function: Callable[[np.ndarray], Outcome], items: np.ndarray, *, wo
     """
     if work < _WORTH_THREADS:
         return [function(items)]
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # ty: ignore[missing-attribute]
-        return list(pool.map(function, np.array_split(items, min(_PARTS, len(items)))))
+    return list(thread_map(function, np.array_split(items, min(_PARTS, len(items)))))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from populace.errors import InputError
 from populace.networks.graph import Network, seeded_igraph
-from populace.runtime.saving import PathLike, replacing
+from populace.runtime.saving import PathLike, save_figure
 
 _FORMATS = (".png", ".svg", ".pdf")
 _COLUMNS = 3
@@ -60,8 +60,3 @@ def draw_network(
     axes.scatter(*places[core].T, s=2.5 * size, facecolors="none", edgecolors="black", zorder=3)
     axes.set_aspect("equal", adjustable="datalim")
     axes.set_axis_off()
-
-
-def save_figure(figure: Figure, path: PathLike) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110, format=Path(path).suffix[1:].lower())

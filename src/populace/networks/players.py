@@ -10,6 +10,9 @@ from populace.errors import InputError
 from populace.networks.game import NetworkGame
 from populace.networks.moves import Moves, moves_in_batches
 from populace.networks.position import Position
+from populace.runtime.arguments import (
+    number,
+)
 
 
 class Turn(NamedTuple):
@@ -53,8 +56,7 @@ class Greedy(Player):
     name = "greedy"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.temperature < np.inf:
-            raise InputError(f"`temperature` must be 0 or more, not {self.temperature!r}.")
+        number("temperature", self.temperature)
 
     def scores(self, turn: Turn, moves: Moves, rng: np.random.Generator) -> np.ndarray:
         gains = turn.position.gains(moves, turn.weights)

@@ -10,6 +10,9 @@ from populace.networks.bonding import bonding_capital, bonding_gains, green_matr
 from populace.networks.bridging import PathTables, bridging_gains, link_tables, pair_scale, path_sums, path_tables
 from populace.networks.graph import Network
 from populace.networks.moves import Moves
+from populace.runtime.arguments import (
+    number,
+)
 from populace.runtime.blas import one_blas_thread
 
 MOST_NODES_FOR_GAINS = 5_000
@@ -29,8 +32,7 @@ class Scales:
     normalised: bool = True
 
     def __post_init__(self) -> None:
-        if not 0.001 <= self.restart <= 0.999:
-            raise InputError(f"`restart` is a probability between 0.001 and 0.999, not {self.restart!r}. Try 0.15.")
+        number("restart", self.restart, 0.001, 0.999)
 
     def bridging_unit(self, size: int) -> float:
         return pair_scale(size) if self.normalised else 1.0

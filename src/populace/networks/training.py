@@ -1,14 +1,20 @@
 """Train a policy, load a saved one, or find a player by name."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from populace.errors import InputError, NotConverged, suggestion
+from populace.errors import InputError, NotConverged
 from populace.networks import dqn, shared
 from populace.networks.game import NetworkGame
-from populace.networks.graph import check_count
 from populace.networks.players import Greedy, Player, Random
+from populace.runtime.arguments import (
+    checked_seed,
+    one_of,
+    spelled,
+    whole,
+)
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.saving import PathLike, load_archive
 
@@ -23,7 +29,7 @@ def train(
     method: str = "learned",
     *,
     episodes: int | None = None,
-    others: str | Player | None = None,
+    others: PathLike | Player | None = None,
     clock: bool = False,
     seed: int = 0,
 ) -> Policy:
@@ -38,12 +44,11 @@ def train(
         clock: For the DQN, add the rounds left to each node's features.
         seed: The same seed gives the same policy.
     """
-    if method not in LEARNERS:
-        raise InputError(f"There is no learner {method!r}. {suggestion(method, LEARNERS)}")
+    method = one_of("learner", method, LEARNERS)
     if clock and method != "dqn":
         raise InputError("`clock` is for the DQN. The shared network looks one round ahead, and has no use for it.")
-    check_count("episodes", episodes or 0)
-    check_count("seed", seed)
+    whole("episodes", episodes or 0, 0)
+    checked_seed(seed)
     others = None if others is None else find_player(others, game, seed=seed)
     rng = np.random.default_rng([seed, 1])
     with one_blas_thread():
@@ -56,12 +61,13 @@ def train(
     return policy
 
 
-def find_player(player: str | Player, game: NetworkGame, **training: Any) -> Player:
-    """The player of that name, trained in `game` if it is a learner."""
+def find_player(player: PathLike | Player, game: NetworkGame, **training: Any) -> Player:
+    """The player of that name, trained in `game` if it is a learner; or the one saved in that file."""
     if isinstance(player, Player):
         return player
-    if player not in PLAYERS:
-        raise InputError(f"There is no policy {player!r}. {suggestion(player, PLAYERS)}")
+    if not spelled(player, PLAYERS) and (Path(player).suffix or Path(player).is_file()):
+        return load_policy(player)
+    player = one_of("policy", player, PLAYERS)
     if player in LEARNERS:
         return train(game, player, **training)
     if player == "untrained":

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from populace.errors import InputError, listing, suggestion
+from populace.errors import InputError, listing
+from populace.runtime.arguments import one_of
 from populace.runtime.display import Result
 from populace.runtime.saving import PathLike
 
@@ -56,6 +57,4 @@ def write_page(kind: str, result: Mapping[str, Any], path: PathLike, *, command:
 
 
 def _module(kind: str) -> Any:
-    if kind not in KINDS:
-        raise InputError(f"There is no report for {kind!r}. {suggestion(kind, KINDS)}")
-    return import_module(f"populace.report.{kind}")
+    return import_module(f"populace.report.{one_of('report for', kind, KINDS)}")

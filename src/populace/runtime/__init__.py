@@ -1,1 +1,1 @@
-"""What every part needs at run time: saving, display, progress, precision and parallel maps."""
+"""What every part needs at run time: checks of arguments, saving, display, progress, precision and parallel maps."""

@@ -48,6 +48,13 @@ def replacing(path: PathLike) -> Generator[Path]:
             scratch.unlink()
 
 
+def save_figure(figure: Any, path: PathLike) -> Path:
+    """Write a Matplotlib figure in the format that the suffix names."""
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=120, format=Path(path).suffix[1:].lower())
+    return Path(path)
+
+
 def save_archive(path: PathLike, kind: str, fields: Mapping[str, Any], arrays: Mapping[str, ArrayLike]) -> None:
     """Write `fields` as JSON and `arrays` by name, marked with their `kind` and the format's version."""
     header = json.dumps({"kind": kind, "version": FORMAT_VERSION, "fields": fields}).encode()

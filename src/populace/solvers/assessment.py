@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from populace.core.passes import Temperature, average, forward, soft_policy, soft_value
-from populace.core.scoring import entropy, regret
+from populace.core.choice import Temperature, average, entropy, regret, soft_policy, soft_value
+from populace.core.passes import Time, backward, forward
 from populace.core.stationary import present_value, stationary_value
 from populace.games.arena import GameArena
 from populace.solvers.settling import settle
@@ -52,19 +51,20 @@ def _own_value(policy: Array, q: Array, temperature: Temperature) -> Array:
 
 
 def _finite(arena: GameArena, policy: Array, temperature: Temperature) -> tuple[Array, Array, Array, Array, Array]:
-    """One pass back serves the policy and the best response, so that the game's functions are compiled and run once."""
+    """One pass back serves the policy and the best response.
+
+    Exploitability is summed from each period's regret (the performance difference identity), which is never negative
+    and does not lose digits to the difference of two large returns.
+    """
     mass, crowds = forward(arena, policy)
     ending = arena.terminal(mass[-1])
 
-    def step_back(values: tuple[Array, Array], today: tuple) -> tuple:
-        time, crowd = today
-        reward, moves, chances = arena.reward(time, crowd), arena.transition(time, crowd), policy[time]
-        best_q, own_q = (reward + arena.discount * moves.expect(value) for value in values)
+    def choose(time: Time, q: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
+        (best_q, own_q), chances = q, policy[time]
         gap = (mass[time] * regret(chances, best_q, temperature)).sum(-1)
         return (soft_value(best_q, temperature), _own_value(chances, own_q, temperature)), (best_q, own_q, gap)
 
-    path = jnp.arange(len(policy)), crowds
-    (_, value), (best_q, own_q, gaps) = jax.lax.scan(step_back, (ending, ending), path, reverse=True)
+    (_, value), (best_q, own_q, gaps) = backward(arena, crowds, (ending, ending), choose, len(policy))
     return mass, best_q, own_q, value, gaps
 
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from populace.core.passes import soft_policy
+from populace.core.choice import soft_policy
 from populace.solvers.assessment import flow_of
 from populace.solvers.loop import Method, Turn
 

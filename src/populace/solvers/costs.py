@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import jax
 
 from populace.games.game import Game
-from populace.games.memory import installed_bytes
+from populace.games.room import installed_bytes
 from populace.solvers.linearised import numbers_per_step, work_per_step
 
 

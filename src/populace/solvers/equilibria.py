@@ -10,6 +10,10 @@ import numpy as np
 from populace.errors import NotConverged
 from populace.games.game import Game
 from populace.games.loading import as_game
+from populace.runtime.arguments import (
+    checked_seed,
+    whole,
+)
 from populace.runtime.display import Block, Result, Table
 from populace.runtime.precision import in_float64
 from populace.runtime.progress import track
@@ -50,8 +54,8 @@ class Equilibria(Result):
     def summary(self) -> list[Block]:
         found = "1 equilibrium" if len(self) == 1 else f"{len(self)} equilibria"
         rows = [
-            [number, f"{solution.expected_return:.8g}", solution.exploitability, hits]
-            for number, (solution, hits) in enumerate(zip(self, self.hits, strict=True))
+            [place, f"{solution.expected_return:.8g}", solution.exploitability, hits]
+            for place, (solution, hits) in enumerate(zip(self, self.hits, strict=True))
         ]
         return [
             f"Found {found}; {sum(self.hits)} of {self.starts} starts converged. Others may exist.",
@@ -103,8 +107,8 @@ def find_equilibria(
         tolerance: The largest `residual` that counts as converged.
         seed: For the random starts.
     """
-    game, starts = as_game(game), inputs.count(starts, "starts")
-    generator = np.random.default_rng(inputs.count(seed, "seed", least=0))
+    game, starts = as_game(game), whole("starts", starts)
+    generator = np.random.default_rng(checked_seed(seed))
     policies = itertools.chain(
         [inputs.uniform_policy(game)],
         inputs.leanings(game, starts // 2),

@@ -14,10 +14,13 @@ from populace.errors import GameError
 from populace.games.arena import GameArena
 from populace.games.game import Game
 from populace.games.loading import as_game
-from populace.games.memory import require_room
+from populace.games.room import require_room
+from populace.runtime.arguments import (
+    checked_seed,
+    whole,
+)
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
-from populace.solvers import inputs
 from populace.solvers.costs import transition_size
 from populace.solvers.playing import Crowds, Period
 from populace.solvers.solving import evaluate
@@ -75,14 +78,14 @@ def evaluate_finite(
         runs: How many crowds to average over. By default, what takes a few seconds.
         seed: The same seed gives the same figures.
     """
-    game, agents = as_game(game), inputs.count(agents, "agents")
+    game, agents = as_game(game), whole("agents", agents)
     if game.horizon is None:
         raise GameError("A finite crowd is followed over a horizon. Give this game one, such as horizon=100.")
     limit = evaluate(game, policy)
     numbers = limit.policy.size + game.horizon * agents + (transition_size(game) if game.transition_reads_crowd else 0)
-    runs = inputs.count(np.clip(_DRAWS // numbers, _FEWEST_RUNS, _MOST_RUNS) if runs is None else runs, "runs", least=2)
+    runs = whole("runs", np.clip(_DRAWS // numbers, _FEWEST_RUNS, _MOST_RUNS) if runs is None else runs, 2)
     require_room(4 * runs * numbers, f"A trial of {runs:,} crowds of {agents:,}", "Use fewer runs or agents.")
-    learning, choosing, measuring = np.random.SeedSequence(inputs.count(seed, "seed", least=0)).spawn(3)
+    learning, choosing, measuring = np.random.SeedSequence(checked_seed(seed)).spawn(3)
 
     trial = _Trial(Crowds(game, runs, agents), limit.policy, limit.flow)
     met = _respond(game, [trial.crowds.shares(period) for period in trial.play(learning)], trial.limit_q)

@@ -1,27 +1,14 @@
-"""Checks of what users pass to the solvers."""
+"""Policies to start from, and the check of one that a user gives."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from populace.errors import GameError, InputError
+from populace.errors import GameError
 from populace.games import checks
 from populace.games.game import Game
 from populace.solvers.results import Evaluation
-
-
-def number(value: Any, name: str, *, may_be_zero: bool = False) -> float:
-    value = value.item() if getattr(value, "shape", None) == () else value
-    if not checks.is_finite(value) or value < 0 or (value == 0 and not may_be_zero):
-        raise InputError(f"`{name}` must be a number {'from 0 up' if may_be_zero else 'above 0'}, not {value!r}.")
-    return float(value)
-
-
-def count(value: Any, name: str, *, least: int = 1) -> int:
-    if not checks.is_whole(value) or value < least:
-        raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
-    return int(value)
 
 
 def uniform_policy(game: Game) -> np.ndarray:

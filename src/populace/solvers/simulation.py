@@ -11,7 +11,13 @@ from populace.errors import GameError, InputError
 from populace.games import checks
 from populace.games.game import Game
 from populace.games.loading import as_game
-from populace.games.memory import require_room
+from populace.games.room import require_room
+from populace.runtime.arguments import (
+    checked_seed,
+    is_finite,
+    is_whole,
+    whole,
+)
 from populace.runtime.display import Block, Result
 from populace.runtime.precision import in_float64
 from populace.solvers import inputs
@@ -50,7 +56,7 @@ def simulate(
     seed: int = 0,
     policy: Any = None,
     starts: Any = None,
-    periods: int | None = None,
+    steps: int | None = None,
 ) -> pl.DataFrame:
     """Let a finite crowd play the game's equilibrium, and return its panel.
 
@@ -66,16 +72,16 @@ def simulate(
         seed: The same seed gives the same panel.
         policy: A policy or a solution to play instead, or a list with a solution or a [T, S, A] array for each market.
         starts: Each market's starting crowd, [M, S]; or "random" to draw them. Each then has its own equilibrium.
-        periods: Stop after so many. By default the horizon, or 100 for a stationary game.
+        steps: Stop after so many periods. By default the horizon, or 100 for a stationary game.
     """
     game = as_game(game)
-    agents, markets = inputs.count(agents, "agents"), inputs.count(markets, "markets")
-    periods = (game.horizon or STATIONARY_PERIODS) if periods is None else inputs.count(periods, "periods")
+    agents, markets = whole("agents", agents), whole("markets", markets)
+    periods = (game.horizon or STATIONARY_PERIODS) if steps is None else whole("steps", steps)
     if periods > (game.horizon or periods):
         raise InputError(f"The game ends after {game.horizon} periods, not {periods}. Raise its `horizon`.")
     rows = markets * agents * periods
     require_room(rows * 4 + markets * agents * 8, f"A panel of {rows:,} rows", "Use fewer agents or periods.")
-    seeds = np.random.SeedSequence(inputs.count(seed, "seed", least=0)).spawn(2)
+    seeds = np.random.SeedSequence(checked_seed(seed)).spawn(2)
     starts = _checked_starts(game, starts, markets, np.random.default_rng(seeds[0]))
     policies, starts = _plans(game, policy, starts, markets, temperature)
 
@@ -135,9 +141,9 @@ def _plans(
 
 
 def _labelled(codes: np.ndarray, labels: Sequence[Hashable]) -> pl.Series:
-    if all(checks.is_whole(label) and label == position for position, label in enumerate(labels)):
+    if all(is_whole(label) and label == position for position, label in enumerate(labels)):
         return pl.Series(codes).cast(pl.Int32)
-    if all(map(checks.is_finite, labels)):
+    if all(map(is_finite, labels)):
         return pl.Series(np.array(labels)[codes])
     names = [str(label) for label in labels]
     return pl.Series(names, dtype=pl.Enum(names)).gather(codes)

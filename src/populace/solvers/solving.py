@@ -6,11 +6,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from populace.errors import InputError, NotConverged, suggestion
+from populace.errors import InputError, NotConverged
 from populace.games.game import Game
 from populace.games.loading import as_game
-from populace.games.memory import POLICY_COPIES, installed_bytes
 from populace.games.probing import check_along
+from populace.games.room import POLICY_COPIES, installed_bytes
+from populace.runtime.arguments import (
+    number,
+    one_of,
+    positive,
+    whole,
+)
 from populace.runtime.precision import in_float64
 from populace.solvers import inputs
 from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
@@ -121,22 +127,19 @@ def evaluate(game: Game | str, policy: Any, *, temperature: float = 0.0) -> Eval
 
 
 def new_search(game: Game, temperature: Any, tolerance: Any, max_steps: Any) -> Search:
-    temperature = inputs.number(temperature, "temperature", may_be_zero=True)
-    tolerance = inputs.number(tolerance, "tolerance")
-    max_steps = None if max_steps is None else inputs.count(max_steps, "max_steps")
+    temperature = number("temperature", temperature)
+    tolerance = positive("tolerance", tolerance)
+    max_steps = None if max_steps is None else whole("max_steps", max_steps)
     return Search(game, game.arena(), temperature, tolerance, max_steps)
 
 
 def _checked_method(method: Any, rate: Any) -> tuple[str, float]:
-    name = str(method).casefold().replace("_", "-").replace(" ", "-")
-    name = _ALIASES.get(name, name)
-    if name not in METHODS:
-        raise InputError(f"There is no method {method!r}. {suggestion(name, METHODS)}")
+    name = one_of("method", method, METHODS, _ALIASES)
     if rate is None:
         return name, 0.0
     if name not in (named := [classical.name for classical in CLASSICAL]):
         raise InputError(f"The method {name!r} finds its own step size. Drop `rate`, or use one of {', '.join(named)}.")
-    if inputs.number(rate, "rate") > 1 and name == "fixed-point":
+    if positive("rate", rate) > 1 and name == "fixed-point":
         raise InputError(f"The `rate` of fixed-point is the part of the way to move, at most 1, not {rate}.")
     return name, float(rate)
 

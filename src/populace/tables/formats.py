@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from populace.errors import DataError
+from populace.runtime.arguments import folded
 from populace.tables.cells import whole_if_possible
-from populace.tables.scan import Scan, column_names, folded, header_row
+from populace.tables.scan import Scan, column_names, header_row
 
 # Stata stores these as a number of periods since 1960: the periods in a year, and how we spell one.
 _STATA_PERIODS = {"%tm": (12, "{}-{}"), "%tq": (4, "{}Q{}"), "%th": (2, "{}H{}")}

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 
 from populace.errors import DataError, listing, suggestion
+from populace.runtime.arguments import folded
 from populace.tables import formats
 from populace.tables.cells import as_numbers, text_of, whole_if_possible
 from populace.tables.delimited import scan_delimited
-from populace.tables.scan import Scan, explaining, find_column, folded, matching_columns
-
-__all__ = ["Source", "find_column", "read_table", "scan_table"]
+from populace.tables.scan import Scan, explaining, matching_columns
 
 Source = Any
 """A path, a glob, a folder of Parquet files, a list of paths, or a pandas or Polars frame."""
@@ -49,6 +49,16 @@ def without_empty_rows(frame: pl.DataFrame, scan: Scan) -> pl.DataFrame:
     if blank.all():
         raise DataError(f"{scan.name} has a header but no rows. Check that the export included the data.")
     return frame.filter(~blank) if blank.any() else frame
+
+
+def refuse_cells(cells: pl.Series, wrong: pl.Series | np.ndarray, advice: str) -> None:
+    """Raise at the first of a column's `cells` that is `wrong`, if any is."""
+    if (rows := np.flatnonzero(wrong)).size:
+        cell = cells[int(rows[0])]
+        found = "is empty" if cell is None else f"has {cell!r}"
+        raise DataError(
+            f"Column {cells.name!r} {found} in data row {rows[0] + 1:,} (rows affected: {rows.size:,}). {advice}"
+        )
 
 
 def scan_table(source: Source, *, wanted: Sequence[str] = ()) -> Scan:

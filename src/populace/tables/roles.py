@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from populace.errors import DataError, listing
-from populace.tables.scan import Scan, find_column, folded, matching_columns
+from populace.runtime.arguments import folded
+from populace.tables.scan import Scan, find_column, matching_columns
 
 ROLES = ("agent", "time", "state", "action", "next", "count", "market", "type", "weight")
 

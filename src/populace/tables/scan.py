@@ -1,7 +1,6 @@
 """A table that has been opened but not yet read, and how its header is found."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from functools import cached_property
 import polars as pl
 
 from populace.errors import DataError, suggestion
+from populace.runtime.arguments import folded
 
 FORMULA_START = r"'*[=+\-@]"
 """A spreadsheet would run text that starts so. We write an apostrophe before it, and take that off in reading."""
@@ -82,11 +82,6 @@ def explaining(name: str) -> Generator[None]:
         ) from error
 
 
-def folded(name: object) -> str:
-    """A name without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
-
-
 def matching_columns(columns: Iterable[str], name: str) -> list[str]:
     """The columns that `name` could mean: the very one, or else those that differ only in case and spacing."""
     columns = list(columns)
@@ -102,6 +97,11 @@ def find_column(columns: Iterable[str], name: str) -> str:
     if len(matches) > 1 or matches[0] + _AGAIN in columns:
         raise DataError(f"More than one column is named {name!r}. Rename all but one.")
     return matches[0]
+
+
+def first_column(columns: Sequence[str], names: Sequence[str]) -> str | None:
+    """The column that the first of `names` to match any means."""
+    return next((find_column(columns, name) for name in names if matching_columns(columns, name)), None)
 
 
 def column_names(header: Sequence[object]) -> list[str]:

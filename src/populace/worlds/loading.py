@@ -1,11 +1,10 @@
 """Worlds by name: built in, registered with Gymnasium, or defined in a module or a file."""
 
 import inspect
-import runpy
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from populace.errors import InputError, listing, suggestion
@@ -13,6 +12,12 @@ from populace.games.markov import MarkovGame
 from populace.games.parameters import Chance, Count, Positive, checked
 from populace.learning.views import CrowdView, View
 from populace.learning.world import World
+from populace.runtime.arguments import (
+    one_of,
+    require_known,
+    spelled,
+)
+from populace.runtime.user_code import from_file, member_of, names_a_file, reported
 from populace.worlds.adaptors import adapt
 from populace.worlds.markov import MarkovWorld
 
@@ -48,10 +53,9 @@ def load_world(source: Any, /, **parameters: Any) -> World:
     """
     if isinstance(source, MarkovGame):
         source = MarkovWorld.of(source)
-    if isinstance(source, str) and (name := source.strip().casefold().replace("_", "-")) in BUILTINS:
+    if isinstance(source, str) and (name := spelled(source, BUILTINS)):
         home, kinds = BUILTINS[name]
-        for key in parameters.keys() - kinds.keys():
-            raise InputError(f"The world {name!r} has no parameter {key!r}. {suggestion(key, kinds)}")
+        require_known(f"The world {name!r}", "parameter", parameters, kinds)
         return _member(home)(**{key: checked(name, key, value, kinds[key]) for key, value in parameters.items()})
     label = f"{source if isinstance(source, str) else ''} {sorted(parameters.items())}"
     found = _find(source) if isinstance(source, str) else source
@@ -75,43 +79,30 @@ def load_world(source: Any, /, **parameters: Any) -> World:
 def view_class(kind: str) -> type[View]:
     """The view that a saved file names. It comes from this table, never from a path in the file."""
     general = {View.kind: View, CrowdView.kind: CrowdView}
-    if kind not in general | _VIEWS:
-        raise InputError(f"There is no view {kind!r}. {suggestion(kind, general | _VIEWS)}")
+    kind = one_of("view", kind, general | _VIEWS)
     return general[kind] if kind in general else _member(_VIEWS[kind])
 
 
 def _member(home: str) -> Any:
-    module, name = home.split(":")
-    return getattr(import_module(f"populace.worlds.{module}"), name)
+    return resolve_name(f"populace.worlds.{home}")
 
 
 def _made(make: Callable[[], Any], source: Any, parameters: Mapping[str, Any]) -> Any:
-    try:
+    with reported(f"Making {source!r}" + (f" with {listing(parameters)}" if parameters else "")):
         return make()
-    except InputError:
-        raise
-    except Exception as error:
-        given = f" with {listing(parameters)}" if parameters else ""
-        raise InputError(f"Making {source!r}{given} failed: {type(error).__name__}: {error}") from error
 
 
 def _find(name: str) -> Any:
-    place, _, member = name.rpartition(":")
-    if name.endswith(".py"):
-        raise InputError(f"Say which function or environment in the file you mean, as in '{name}:make'.")
-    if place.endswith(".py"):
-        if not Path(place).is_file():
-            raise InputError(f"There is no file {place!r}. Check the path.")
-        namespace = _made(lambda: runpy.run_path(place), place, {})
-    elif (place and member.isidentifier()) or all(part.isidentifier() for part in name.split(".")) * ("." in name):
-        member = member if place else "parallel_env"
-        namespace = vars(_made(lambda: import_module(place or name), place or name, {}))
-    else:
+    if names_a_file(name):
+        with from_file(name) as defined:
+            return defined
+    module, _, member = name.rpartition(":")
+    if not module and "." in name and all(part.isidentifier() for part in name.split(".")):
+        module, member = name, "parallel_env"
+    if not (module and member.isidentifier()):
         return _registered(name)
-    if member not in namespace:
-        known = [key for key in namespace if not key.startswith("_")]
-        raise InputError(f"{place or name!r} does not define {member!r}. {suggestion(member, known)}")
-    return namespace[member]
+    with reported(f"Importing {module!r}"):
+        return member_of(vars(import_module(module)), module, member)
 
 
 def _registered(name: str) -> Callable[..., Any]:

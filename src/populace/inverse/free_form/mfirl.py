@@ -53,11 +53,11 @@ class Mfirl(eqx.Module):
         if lesson.outlook == "lasts":
             lasting = _lasting_value(backdrop, lasting)
 
-        def value_of(time: Time, q: Array) -> Array:
+        def choose(time: Time, q: Array) -> tuple[Array, Array]:
             value = _boltzmann_value(q)
-            return jnp.where(self.cuts[time], jax.lax.stop_gradient(value) + probe[time], value)
+            return jnp.where(self.cuts[time], jax.lax.stop_gradient(value) + probe[time], value), q
 
-        q = backward(backdrop, lesson.crowds, lasting, value_of, len(lesson.crowds)).q
+        _, q = backward(backdrop, lesson.crowds, lasting, choose, len(lesson.crowds))
         value = _boltzmann_value(q)
         weights = lesson.choices * (backdrop.discount**lesson.times)[:, None, None, None]
         margin = (weights * (q - value[..., None])).sum() + (stale * (value - jax.lax.stop_gradient(value))).sum()

@@ -1,11 +1,11 @@
 """The methods of `fit`, and which options each can honour."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from populace.errors import InputError, suggestion
+from populace.errors import InputError
+from populace.runtime.arguments import checked_seed, one_of, positive, whole
 
 if TYPE_CHECKING:
     from populace.inverse.free_form.simulator import Simulator
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 METHODS = ("formula", "averaging", "mf-airl", "mfirl", "plirl", "cloning")
 TRAINED = ("mf-airl", "mfirl", "plirl")
 
-_ALIASES = {"mfairl": "mf-airl", "mf-irl": "mfirl", "pl-irl": "plirl", "free-form": "averaging"}
 _MOST_STEPS, _MOST_SAMPLES = 10**7, 10**6
 
 # The options that are not listed here belong to the formula fit alone.
@@ -44,22 +43,18 @@ class Training:
 
     def __post_init__(self) -> None:
         for name, most in (("steps", _MOST_STEPS), ("samples", _MOST_SAMPLES), ("lookahead", _MOST_STEPS)):
-            value = getattr(self, name)
-            if value is not None and not (hasattr(value, "__index__") and 1 <= value <= most):
-                raise InputError(f"--{name} is {value!r}, but must be a whole number from 1 to {most:,}.")
-        if not (hasattr(self.seed, "__index__") and self.seed >= 0):
-            raise InputError(f"--seed is {self.seed!r}, but must be a whole number, 0 or more.")
-        if self.rate is not None and not (isinstance(self.rate, int | float) and 0 < self.rate < math.inf):
-            raise InputError(f"--rate is {self.rate!r}, but must be a number above 0.")
+            if getattr(self, name) is not None:
+                whole(name, getattr(self, name), 1, most)
+        checked_seed(self.seed)
+        if self.rate is not None:
+            positive("rate", self.rate)
         if self.simulator is not None and not callable(self.simulator):
             raise InputError("`simulator` must be a function: (time, states, actions, crowd, rng) -> next states.")
 
 
 def method_named(method: str | None, *, has_formula: bool) -> str:
-    name = str(method or "default").strip().casefold().replace("_", "-")
-    name = _ALIASES.get(name, name) if name != "default" else "formula" if has_formula else "averaging"
-    if name not in METHODS:
-        raise InputError(f"There is no method {method!r}. {suggestion(name, METHODS)}")
+    default = "formula" if has_formula else "averaging"
+    name = one_of("method", method or default, METHODS, {"free-form": "averaging", "default": default})
     if name == "formula" and not has_formula:
         raise InputError("The method 'formula' needs one, such as --reward 'C(state) + move'.")
     return name

@@ -5,14 +5,16 @@ As everywhere in a fit, the temperature is 1: the planner also earns the entropy
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from populace.core.choice import soft_value
 from populace.core.compiling import quick_jit
-from populace.core.passes import Time, forward, soft_value
+from populace.core.passes import Time, backward, forward
 from populace.core.stationary import stationary_value
 from populace.core.sweep import Sweep, period_of
 from populace.inverse.arena import Market, PanelArena
@@ -57,12 +59,15 @@ def assess(arena: PanelArena, log_policy: Choices, lasting: Lasting, *, replans:
     earned, pull_back = jax.vjp(lambda choices: crowd_rewards(arena, choices, lasting), choices)
     (marginal,) = pull_back(jnp.ones_like(earned))
 
-    def step_back(value: Array, time: Time) -> tuple[Array, Array]:
-        (later,) = jax.vjp(partial(_arrivals, arena, time), choices[time])[1](value)
-        q = marginal[time] + arena.discount * later
+    def marginal_moves(time: Time, now: Array) -> Any:
+        return SimpleNamespace(expect=lambda value: jax.vjp(partial(_arrivals, arena, time), now)[1](value)[0])
+
+    def choose(time: Time, q: Array) -> tuple[Array, Array]:
         return soft_value(q, 1.0) if replans else (policy[time] * (q - log_policy[time])).sum(-1), q
 
-    _, q = jax.lax.scan(step_back, jnp.zeros_like(arena.initial), times, reverse=True)
+    # The game in which each agent is paid what it adds to the crowd's return.
+    added: Any = SimpleNamespace(reward=lambda t, _: marginal[t], transition=marginal_moves, discount=arena.discount)
+    _, q = backward(added, choices, jnp.zeros_like(arena.initial), choose, len(times))
     return Plan(log_policy, arena.discount**times @ (earned - (choices * log_policy).sum((1, 2, 3))), q)
 
 
