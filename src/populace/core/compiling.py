@@ -5,6 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
+
+Table = jax.Array | np.ndarray
+"""A field of a pytree: NumPy's array as it is built, and JAX's inside compiled code."""
 
 _NO_LIBRARY = ("xla_cpu_experimental_ynn_fusion_type", "")  # Calls to a library cost more than our short sums do.
 _OLD_EMITTERS = ("xla_cpu_use_fusion_emitters", False)  # They compile in half the time, to slower exponentials.

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from populace.core.compiling import stored
+from populace.core.compiling import Table, stored
 
 Offsets = tuple[tuple[int, ...], ...]
 
@@ -26,7 +26,7 @@ class Grid:
     shape: tuple[int, ...] = field(metadata={"static": True})
     steps: Offsets = field(metadata={"static": True})
     slips: Offsets = field(metadata={"static": True})
-    chances: Float[Array, " B"]
+    chances: Float[Table, " B"]
     wrap: bool = field(default=False, metadata={"static": True})
 
     def expect(self, value: Float[Array, "*G S"]) -> Float[Array, "*G S A"]:

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from populace.core.compiling import stored
+from populace.core.compiling import Table, stored
 from populace.core.grid import Grid
 
 _LARGE = 200  # States, from which a sparse operator's speed matters more than its set-up.
+_SPARSE_FROM = 20  # States for each successor, from which gathering beats a matrix product.
 
 
 @jax.tree_util.register_dataclass
@@ -18,7 +19,18 @@ _LARGE = 200  # States, from which a sparse operator's speed matters more than i
 class Dense:
     """The chance of each next state, for each state and action."""
 
-    probabilities: Float[Array, "*G S A S"]
+    probabilities: Float[Table, "*G S A S"]
+
+    def thinned(self) -> "Dense | Sparse":
+        """A large NumPy table that is mostly zeros, as lists of successors. Any other is left as it is."""
+        chances = np.asarray(self.probabilities)
+        possible = np.asarray(chances.any(tuple(range(chances.ndim - 3))))
+        width = int(possible.sum(-1).max(initial=1))
+        if len(possible) < _SPARSE_FROM * width:
+            return self
+        successors = np.argsort(~possible, axis=-1, kind="stable")[..., :width]
+        listed = np.take_along_axis(chances, np.broadcast_to(successors, (*chances.shape[:-1], width)), -1)
+        return Sparse(successors.astype(np.int32), listed)
 
     def expect(self, value: Float[Array, "*G S"]) -> Float[Array, "*G S A"]:
         return jnp.einsum("...sat,...t->...sa", self.probabilities, value)
@@ -36,9 +48,9 @@ class Dense:
 class Sparse:
     """A few possible next states for each state and action, and their chances. A successor may be listed twice."""
 
-    successors: Int[Array, "S A B"]
-    probabilities: Float[Array, "*G S A B"]
-    arrivals: tuple[Int[Array, "S D"], Float[Array, "S D"]] | None = None  # See `with_arrivals`.
+    successors: Int[Table, "S A B"]
+    probabilities: Float[Table, "*G S A B"]
+    arrivals: tuple[Int[Table, "S D"], Float[Table, "S D"]] | None = None  # See `with_arrivals`.
 
     def with_arrivals(self) -> "Sparse":
         """A copy, from NumPy arrays, that also lists the ways into each state: gathering is far faster than scattering.
@@ -93,7 +105,7 @@ class Moves:
 Transition = Dense | Sparse | Moves | Grid
 
 
-def _gathered(values: Array, places: Array, weights: Array) -> Array:
+def _gathered(values: Array, places: Table, weights: Table) -> Array:
     """The weighted sum of `values` at `places`, over their last axis."""
     if len(places) < _LARGE or places.shape[-1] > 32:
         return (weights * values[..., places]).sum(-1)

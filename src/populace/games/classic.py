@@ -139,7 +139,7 @@ def bus_engine(
         initial=mileage == 0,
         actions=("keep", "replace"),
         reward=-np.stack([running_cost * mileage, np.full(bins, replacement_cost)], 1),
-        transition=Sparse(successors, chances),  # ty: ignore[invalid-argument-type]
+        transition=Sparse(successors, chances),
         horizon=horizon,
         discount=discount,
         coordinates=mileage,

@@ -73,7 +73,7 @@ def building_evacuation(
         initial=space.uniform,
         actions=("x+1", "x-1", "y-1", "y+1", "downstairs", "upstairs"),
         reward=Partial(_evacuation_reward, safety * (cells[:, 0] == 0), aversion, floor),
-        transition=Sparse(successors, np.ones(successors.shape)),  # ty: ignore[invalid-argument-type]
+        transition=Sparse(successors, np.ones(successors.shape)),
         horizon=horizon,
         discount=discount,
         coordinates=cells,

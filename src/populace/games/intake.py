@@ -106,14 +106,14 @@ def _fixed_transition(transition: Any, sizes: Sizes) -> Callable[..., Any]:
         transition = _from_scipy(hstack(transition).reshape(-1, transition[0].shape[1]), states, actions)
     if isinstance(transition, Sparse):
         successors, chances = np.array(transition.successors), checks.numbers(transition.probabilities, "transition")
-        _check_transition_shape(Sparse(successors, chances), sizes)  # ty: ignore[invalid-argument-type]
+        _check_transition_shape(Sparse(successors, chances), sizes)
         if (outside := (successors < 0) | (successors >= states)).any():
             place = checks.first_place(outside)
             raise GameError(
                 f"`transition` lists successor {successors[place]} at index {list(place)}, "
                 f"but states are numbered 0 to {states - 1}."
             )
-        moves = Sparse(successors.astype(np.int32), _rescaled(chances))  # ty: ignore[invalid-argument-type]
+        moves = Sparse(successors.astype(np.int32), _rescaled(chances))
         return constant(moves.with_arrivals())
     if isinstance(transition, Transition) and not isinstance(transition, Dense):
         return constant(transition)
@@ -153,7 +153,7 @@ def _from_scipy(matrix: Any, states: int, actions: int) -> Sparse:
     filled = np.arange(max(lengths.max(), 1)) < lengths[:, None]
     successors, chances = np.zeros(filled.shape, np.int32), np.zeros(filled.shape)
     successors[filled], chances[filled] = matrix.indices, matrix.data
-    return Sparse(successors.reshape(states, actions, -1), chances.reshape(states, actions, -1))  # ty: ignore
+    return Sparse(successors.reshape(states, actions, -1), chances.reshape(states, actions, -1))
 
 
 def _check_transition_shape(moves: Any, sizes: Sizes) -> None:

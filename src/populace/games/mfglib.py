@@ -75,7 +75,7 @@ def equilibrium_price(
         initial=np.ones(capacity + 1) / (capacity + 1),
         actions=[f"produce {q} order {h}" for q, h in zip(made, ordered, strict=True)],
         reward=Partial(_price_reward, made * 1.0, cost * 1.0, demand, other_supply, elasticity),
-        transition=Sparse(successors, np.ones(successors.shape)),  # ty: ignore[invalid-argument-type]
+        transition=Sparse(successors, np.ones(successors.shape)),
         horizon=horizon,
         discount=discount,
         crowd="choices",

@@ -68,7 +68,7 @@ class Space:
         chances = np.full(len(slips), 1 / len(slips)) if chances is None else chances
         chances = np.array(chances, float) if isinstance(chances, list | tuple) and np.isrealobj(chances) else chances
         steps = self.neighbours if steps is None else self._offsets(steps, "steps")
-        return Grid(self.shape, steps, slips, chances, self.wrap)  # ty: ignore[invalid-argument-type]
+        return Grid(self.shape, steps, slips, chances, self.wrap)
 
     def land(self, targets: Float[Array, "S A N *D"], chances: ArrayLike | None = None) -> Sparse:
         """The transition to points anywhere in the space, each shared linearly among the states around it.
