@@ -16,8 +16,8 @@ from timing import process, warm
 
 import populace
 from populace.expressions import parse_terms
-from populace.inverse.evidence import gather
-from populace.inverse.likelihood import Likelihood, Problem
+from populace.inverse.evidence.gathering import gather
+from populace.inverse.formula.likelihood import Likelihood, Problem
 from populace.inverse.terms import expand
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Table, as_text

@@ -18,12 +18,12 @@ from .games.game import Game as Game
 from .games.loading import load_game as load_game
 from .games.spaces import Space as Space
 from .inverse.fit import fit as fit
-from .inverse.forecast import Forecast as Forecast
 from .inverse.judging import deviation as deviation
 from .inverse.judging import judge as judge
 from .inverse.judging import reward_distance as reward_distance
 from .inverse.model import Model as Model
 from .inverse.model_file import load_model as load_model
+from .inverse.what_if.forecast import Forecast as Forecast
 from .solvers.equilibria import find_equilibria as find_equilibria
 from .solvers.equilibria import price_of_anarchy as price_of_anarchy
 from .solvers.finite import evaluate_finite as evaluate_finite

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 from populace import DataError
-from populace.tables.covariates import later_times, read_covariates
+from populace.tables.covariates import read_covariates
+from populace.tables.times import later_times
 
 COLUMNS = {"time": "year", "state": "origin", "next": "destination"}
 LABELS = {"market": ("",), "type": ("",), "time": (2011, 2012), "state": ("01", "TX"), "action": ("01", "TX")}
@@ -21,13 +22,9 @@ def test_keys_go_by_role_or_by_the_panels_names():
     np.testing.assert_array_equal(km.values[0, 0, 0], [[np.nan, 1200.5], [7, np.nan]])
 
 
-def test_only_holes_that_are_needed_are_refused():
+def test_a_hole_stays_empty():
     income = read({"year": [2011, 2011, 2012], "state": ["01", "TX", "01"], "income": [1, 2, 3]})["income"]
-    needed = np.ones((1, 1, 2, 2, 2), bool)
-    with pytest.raises(DataError, match=r"'income'.* no value for time 2012, state 'TX'"):
-        income.require(needed)
-    needed[0, 0, 1, 1] = False
-    income.require(needed)
+    np.testing.assert_array_equal(income.values[0, 0, :, :, 0], [[1, 2], [3, np.nan]])
 
 
 def test_unknown_labels_are_counted_and_later_periods_can_be_reached():
@@ -70,15 +67,13 @@ def test_a_part_of_the_state_is_a_key():
 
 def test_text_matters_only_when_it_is_used():
     covariates = read({"state": ["01", "TX"], "name": ["Alabama", "Texas"], "size": [1, 2]})
-    covariates["size"].require()
-    with pytest.raises(DataError, match=r"'name' cannot be used. 'Alabama'.* is not a number"):
-        covariates["name"].require()
+    assert covariates["size"].problem is None
+    assert "'name' cannot be used. 'Alabama'" in covariates["name"].problem
 
 
 def test_a_name_in_two_tables_is_refused_when_used():
     tables = [pl.DataFrame({"year": [2011, 2012], "x": [1, 2]})] * 3
-    with pytest.raises(DataError, match="Rename one"):
-        read_covariates(tables, COLUMNS, LABELS)["x"].require()
+    assert "Rename one" in read_covariates(tables, COLUMNS, LABELS)["x"].problem
 
 
 @pytest.mark.parametrize(

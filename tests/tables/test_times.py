@@ -85,5 +85,4 @@ def test_ambiguous_dates_need_a_format():
 def test_a_period_is_found_in_any_spelling():
     assert find_time(MONTHS, "Dec 2019") == find_time(MONTHS, "2019-12-31") == find_time((2010, 2011), "2011") == 1
     assert find_time(QUARTERS, 2020) == find_time((0, 1, 2), "2") == 2
-    with pytest.raises(DataError, match="from 0 to 2"):
-        find_time((0, 1, 2), 3)
+    assert find_time((0, 1, 2), 3) is None

@@ -9,7 +9,7 @@ from populace.cli.options import JsonFlag, Report, Settings, parse_settings
 from populace.cli.output import check_outputs, show
 
 if TYPE_CHECKING:
-    from populace.inverse.forecast import Forecast
+    from populace.inverse.what_if.forecast import Forecast
 
 
 def predict(

@@ -12,10 +12,10 @@ import polars as pl
 from populace.errors import NotConverged
 from populace.experiments.runner import Record, Run
 from populace.games.loading import load_game
-from populace.inverse.evidence import gather
-from populace.inverse.free_form.methods import fit_by_method
-from populace.inverse.free_form.options import Training
+from populace.inverse.evidence.gathering import gather
+from populace.inverse.free_form.fitting import fit_by_method
 from populace.inverse.judging import Scores, judge, scores_of
+from populace.inverse.methods import Training
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.precision import in_float64
 from populace.runtime.saving import save_figure

@@ -68,9 +68,7 @@ class PanelArena:
             seen = self.view.unpack(crowd).get("joint" if game.sees_choices else "by_type")
             seen = jnp.zeros(shape) if seen is None else seen.reshape(shape)
             seen = jnp.where(seen >= 0, seen, 0)  # An accelerated step may overshoot.
-            operator = game.transition(
-                self.game_times[time], seen if game.meets is None else jnp.tensordot(game.meets, seen, 1)
-            )
+            operator = game.transition(self.game_times[time], game.met(seen))
         chances: Any = getattr(operator, "probabilities", None)
         if chances is not None and chances.ndim > 3 and len(chances) not in (1, len(self.view.type_of)):
             operator = replace(operator, probabilities=chances[self.view.type_of])

@@ -1,7 +1,16 @@
 """Behaviour cloning for a panel: the frequencies of choices, smoothed just as much as the data ask for."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
 import numpy as np
 from jaxtyping import Bool, Float
+
+from populace.expressions import Expression
+from populace.inverse.design import Design
+from populace.inverse.scope import Window
+from populace.inverse.setting import TIME, Setting
 
 _STRENGTHS = 4.0 ** np.arange(-2, 9)
 _MOST_TRIED = 100_000  # Cells, which are plenty to choose one number.
@@ -33,3 +42,25 @@ def clone(
         left_out, policy = candidates[best], (level + _STRENGTHS[best] * policy) / (totals + _STRENGTHS[best])
     policy = policy * allowed
     return policy / policy.sum(-1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class ClonedPolicy:
+    """Not a reward. Its table is the log of the copied policy, to which the soft response is that policy again."""
+
+    kind: ClassVar[str] = "cloned"
+    coefficients: ClassVar[np.ndarray] = np.zeros(0)
+
+    log_policy: Float[np.ndarray, "M T G S A"]
+
+    def design(self, setting: Setting, window: Window, bonus: Expression | None = None) -> Design:
+        design = Design.of(setting, window, [])
+        table = design.offset + self.log_policy.take(window.periods, TIME, mode="clip")
+        return replace(design, offset=table - np.logaddexp.reduce(table, -1, keepdims=True))
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {}, {"log_policy": self.log_policy}
+
+    @classmethod
+    def unpack(cls, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(arrays["log_policy"])

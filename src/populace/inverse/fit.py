@@ -9,12 +9,13 @@ from populace.errors import FormulaError, InputError, NotConverged, suggestion
 from populace.expressions import Expression, parse_terms
 from populace.games.game import Game
 from populace.games.loading import load_game
-from populace.inverse import error_bars
 from populace.inverse.crowd import reads_crowd
-from populace.inverse.evidence import gather
-from populace.inverse.formula_fit import fit_formula
-from populace.inverse.free_form.options import TRAINED, Training, method_named, refuse_unhonoured
-from populace.inverse.likelihood import Problem
+from populace.inverse.evidence.gathering import gather
+from populace.inverse.formula import error_bars
+from populace.inverse.formula.clusterings import cluster_columns, kept_columns
+from populace.inverse.formula.fitting import fit_formula
+from populace.inverse.formula.likelihood import Problem
+from populace.inverse.methods import TRAINED, Training, method_named, refuse_unhonoured
 from populace.inverse.model import Model
 from populace.inverse.terms import expand
 from populace.runtime.arguments import (
@@ -26,7 +27,7 @@ from populace.runtime.precision import in_float64
 from populace.tables.panel import Panel
 
 if TYPE_CHECKING:
-    from populace.inverse.free_form.simulator import Simulator
+    from populace.inverse.free_form.thesis.simulator import Simulator
 
 MAX_HIDDEN_TYPES = 6
 
@@ -134,17 +135,17 @@ def fit(
         "discount": None if isinstance(discount, str) else discount, "expectations": outlook,
     }  # fmt: skip
     if method != "formula":
-        from populace.inverse.free_form.methods import fit_panel
+        from populace.inverse.free_form.fitting import fit_panel
 
         model = fit_panel(panel, formula, method, training, world)
         model = replace(model, game_source=source, details={**model.details, **({"formula": reward} if reward else {})})
         return _converged(model, strict, _UNSETTLED if method in TRAINED else _NO_AVERAGE)
 
-    clusters = error_bars.cluster_columns(panel, [cluster_by] if isinstance(cluster_by, str) else cluster_by)
+    clusters = cluster_columns(panel, [cluster_by] if isinstance(cluster_by, str) else cluster_by)
     if errors == "clustered" and not clusters:
-        clusters = error_bars.cluster_columns(panel, ["agent" if panel.agents else "state"])
+        clusters = cluster_columns(panel, ["agent" if panel.agents else "state"])
 
-    keep = error_bars.kept_columns(clusters)
+    keep = kept_columns(clusters)
     evidence = gather(panel, [*formula, *outside], hidden_types=hidden_types, keep=keep, **world)
     setting = evidence.setting
     problem = Problem(

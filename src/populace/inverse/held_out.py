@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from populace.inverse.cloning import clone
-from populace.inverse.evidence import CELL, Evidence
-from populace.inverse.scope import SettingScope, Window
-from populace.inverse.setting import Setting
+from populace.inverse.evidence.gathering import Evidence
+from populace.inverse.scope import SettingScope
+from populace.inverse.setting import tallied
 from populace.stats.choices import log_likelihood
 
 _FOLDS = 5
@@ -40,24 +40,17 @@ def split(evidence: Evidence, seed: int = 0) -> Split | None:
     return Split(train, test, "a random fifth of the choices")
 
 
-def dense_counts(setting: Setting, choices: pl.DataFrame) -> np.ndarray:
-    """[M, T, G, S, A] over the periods with choices."""
-    shape = (len(setting.markets), setting.choosing_periods, *setting.shape)
-    cells = np.ravel_multi_index([choices[name].to_numpy() for name in CELL], shape)
-    return np.bincount(cells, choices["count"].to_numpy(), int(np.prod(shape))).reshape(shape)
-
-
 def scores(evidence: Evidence, parts: Split | None, model_log_likelihood: float | None) -> dict[str, Any]:
     """Mean log loss per held-out choice, of the model and of the two baselines."""
     if parts is None:
         return {"model": None, "cloning": None, "uniform": None, "choices": 0, "split": "nothing: too few choices"}
     setting = evidence.setting
-    allowed = SettingScope(setting, Window(np.arange(setting.choosing_periods))).allowed
+    allowed = SettingScope.of_choices(setting).allowed
     allowed = np.broadcast_to(allowed, (*allowed.shape[:-1], len(setting.actions)))
-    test = dense_counts(setting, parts.test)
+    test = tallied(parts.test, setting.choice_shape)
     size = float(test.sum())
     with np.errstate(divide="ignore"):
-        cloned = np.log(clone(dense_counts(setting, parts.train), allowed, setting.place_of))
+        cloned = np.log(clone(tallied(parts.train, setting.choice_shape), allowed, setting.place_of))
     return {
         "model": None if model_log_likelihood is None else -model_log_likelihood / size,
         "cloning": -log_likelihood(cloned, test) / size,

@@ -18,11 +18,11 @@ from populace.errors import InputError, NotConverged
 from populace.games.arena import GameArena
 from populace.games.game import Game
 from populace.games.loading import as_game
-from populace.inverse.change import changed_setting
 from populace.inverse.model import Model
 from populace.inverse.reward_table import reward_values
-from populace.inverse.scenario import Scenario
 from populace.inverse.scope import Window
+from populace.inverse.what_if.change import changed_setting
+from populace.inverse.what_if.scenario import Scenario
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64

@@ -13,6 +13,7 @@ from populace.errors import listing
 from populace.games.game import Game
 from populace.inverse.free_form import findings
 from populace.inverse.rewards import Reward, Variant
+from populace.inverse.scope import Window
 from populace.inverse.setting import Setting
 from populace.inverse.terms import find_term
 from populace.report import Reportable
@@ -24,9 +25,8 @@ from populace.tables.panel import Label
 if TYPE_CHECKING:
     import polars as pl
 
-    from populace.inverse.forecast import Forecast
-    from populace.inverse.scenario import Scenario
-    from populace.inverse.scope import Window
+    from populace.inverse.what_if.forecast import Forecast
+    from populace.inverse.what_if.scenario import Scenario
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,20 +69,24 @@ class Model(Reportable):
         return self.coefficients[find_term(term, [item.term for item in self.coefficients])]
 
     def predict(self, game: Game | str | None = None, bonus: str | None = None, **options: Any) -> "Forecast":
-        """How the crowd moves after a change. `populace.inverse.predict.predict` lists the options."""
-        from populace.inverse.predict import predict
+        """How the crowd moves after a change. `populace.inverse.what_if.predict.predict` lists the options."""
+        from populace.inverse.what_if.predict import predict
 
         return predict(self, game=game, bonus=bonus, **options)
 
-    def scenario(self, setting: Setting, window: "Window", initial: np.ndarray, weights: np.ndarray) -> "Scenario":
+    def scenario(self, setting: Setting, window: Window, initial: np.ndarray, weights: np.ndarray) -> "Scenario":
         """This model's agents in `setting`: at their equilibrium or, for PLIRL, at their social optimum."""
         if self.method == "plirl":
-            from populace.inverse.free_form.social import PlannedScenario as Kind
+            from populace.inverse.free_form.thesis.social import PlannedScenario as Kind
         elif self.method in ("mf-airl", "mfirl"):
-            from populace.inverse.free_form.patient import PatientScenario as Kind
+            from populace.inverse.free_form.thesis.patient import PatientScenario as Kind
         else:
-            from populace.inverse.scenario import Scenario as Kind
+            from populace.inverse.what_if.scenario import Scenario as Kind
         return Kind(setting, window, self.reward, initial, weights)
+
+    def fitted_scenario(self) -> "Scenario":
+        """This model's agents in the panel's own world, from its first crowd on."""
+        return self.scenario(self.setting, Window.of(self.setting), self.setting.mass[:, 0], self.setting.populations)
 
     @property
     def knows_own_rewards(self) -> bool:
@@ -116,7 +120,7 @@ class Model(Reportable):
     @cached_property
     def replay(self) -> Float[np.ndarray, "T P"] | None:
         """The shares that the model gives from the first period on, with no later data but entry and exit."""
-        from populace.inverse.predict import replay
+        from populace.inverse.what_if.predict import replay
 
         return replay(self)
 

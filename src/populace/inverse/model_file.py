@@ -23,10 +23,10 @@ from populace.stats.coefficients import Coefficient
 # The only code that a file can call for. It loads on demand, since networks bring slow imports.
 REWARD_KINDS = {
     "formula": "rewards:FormulaReward",
-    "averaged": "free_form.tables:AveragedReward",
-    "cloned": "free_form.tables:ClonedPolicy",
-    "network": "free_form.network:NetworkReward",
-    "social": "free_form.social:SocialReward",
+    "averaged": "free_form.averaging.reward:AveragedReward",
+    "cloned": "cloning:ClonedPolicy",
+    "network": "free_form.thesis.network:NetworkReward",
+    "social": "free_form.thesis.social:SocialReward",
 }
 
 _OPERATORS = {"dense": Dense, "sparse": Sparse, "moves": Moves}

@@ -44,7 +44,7 @@ def spread_of(deviations: Float[np.ndarray, "... S A N"]) -> Float[np.ndarray, "
 def reward_table(model: "Model") -> pl.DataFrame:
     _require_reward(model)
     setting = model.setting
-    path = model.scenario(setting, Window(np.arange(setting.periods)), setting.mass[:, 0], setting.populations)
+    path = model.fitted_scenario()
     if not path.solved.converged:
         raise NotConverged(
             "No equilibrium was found for this reward, so there is no crowd to tabulate it along. In Python, "
@@ -79,7 +79,7 @@ def reward_function(model: "Model", market: Label | None = None) -> Callable[[An
         raise InputError("This reward may differ between markets, through its covariates. Say which with `market=`.")
     index = 0 if market is None else position_of(market, setting.markets)
     with jax.enable_x64(True):
-        system = System(model.reward.design(setting, Window(np.arange(setting.periods))))
+        system = System(model.reward.design(setting, Window.of(setting)))
         arena = jax.device_get(system.arena(model.reward.coefficients, setting.discount))
     arena = replace(arena, market=jax.tree.map(lambda leaf: leaf[index], arena.market))
     shape = setting.shape[1:] if setting.shape[0] == 1 else setting.shape

@@ -97,6 +97,11 @@ class Window:
     periods: Int[np.ndarray, "T"]
     time_stops_at: int | None = None  # Past this period the name `time` keeps its value, though covariates go on.
 
+    @classmethod
+    def of(cls, setting: Setting) -> "Window":
+        """All the periods of the fitted model."""
+        return cls(np.arange(setting.periods))
+
 
 @dataclass(eq=False)
 class SettingScope(LabelScope):
@@ -114,6 +119,11 @@ class SettingScope(LabelScope):
         # The panel's own names for its columns work too.
         aliases = {name: named[role] for role, name in self.setting.columns.items() if role in named}
         self.variables = aliases | named
+
+    @classmethod
+    def of_choices(cls, setting: Setting) -> "SettingScope":
+        """Over the periods in which the panel has choices."""
+        return cls(setting, Window(np.arange(setting.choosing_periods)))
 
     def known_names(self) -> list[str]:
         return [*self.variables, *self.setting.covariates, *CROWD_NAMES]

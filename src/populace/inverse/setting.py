@@ -1,5 +1,6 @@
 """Everything about the world of a panel but the reward: labels, dynamics, the observed crowd and what agents expect."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,9 +16,13 @@ from populace.tables.panel import Label, Panel
 from populace.tables.times import later_times
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from populace.games.game import Game
 
 FixedTransition = Dense | Sparse | Moves
+CELL = ("market", "time", "group", "state", "action")
+MARKET, TIME, GROUP, STATE, ACTION = range(5)
 
 
 class Variable(NamedTuple):
@@ -45,7 +50,14 @@ def along(axis: int, values: np.ndarray) -> np.ndarray:
     return np.asarray(values).reshape([-1 if index == axis else 1 for index in range(5)])
 
 
-MARKET, TIME, GROUP, STATE, ACTION = range(5)
+def tallied(table: "pl.DataFrame", shape: tuple[int, ...]) -> np.ndarray:
+    """The sum of `count` in each cell. An axis of size one in `shape` takes all rows."""
+    return np.bincount(cells_of(table, shape), table["count"].to_numpy(), math.prod(shape)).reshape(shape)
+
+
+def cells_of(table: "pl.DataFrame", shape: tuple[int, ...]) -> Int[np.ndarray, "N"]:
+    """Each row's flat position in `shape`, which has the first four or all five axes."""
+    return np.ravel_multi_index([table[name].to_numpy() for name in CELL[: len(shape)]], shape, mode="clip")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +118,11 @@ class Setting:
     def shape(self) -> tuple[int, int, int]:
         """Groups, states and actions."""
         return len(self.type_of), len(self.place_of), len(self.actions)
+
+    @property
+    def choice_shape(self) -> tuple[int, ...]:
+        """All five axes, over the periods with choices."""
+        return len(self.markets), self.choosing_periods, *self.shape
 
     @cached_property
     def operator(self) -> FixedTransition | None:

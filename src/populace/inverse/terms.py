@@ -12,7 +12,7 @@ from populace.errors import FormulaError, listing, suggestion
 from populace.expressions import Expression, evaluate, parse
 from populace.expressions.parsing import name_of
 from populace.inverse.crowd import reads_crowd
-from populace.inverse.scope import SettingScope, Window
+from populace.inverse.scope import SettingScope
 from populace.inverse.setting import Setting, Variable
 from populace.tables.panel import Label
 
@@ -38,7 +38,7 @@ class Term:
 
 def expand(formula: Sequence[Expression], setting: Setting, varying: Sequence[str] = ()) -> list[Term]:
     """The terms in the formula's order. Those whose text is in `varying` get a coefficient for each hidden type."""
-    scope = SettingScope(setting, Window(np.arange(setting.choosing_periods)))
+    scope = SettingScope.of_choices(setting)
     terms = []
     for expression in formula:
         found = _by_level(expression, scope)

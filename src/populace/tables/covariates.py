@@ -16,15 +16,13 @@ from populace.tables.limits import MAX_COVARIATE_CELLS
 from populace.tables.panel import Label
 from populace.tables.reading import Source, scan_table, without_empty_rows
 from populace.tables.scan import Scan, explaining, find_column, matching_columns
-from populace.tables.times import later_times, time_keys
-
-__all__ = ["AXES", "Covariate", "later_times", "read_covariates"]
+from populace.tables.times import time_keys
 
 AXES = ("market", "type", "time", "state", "action")
 
 
 @dataclass(frozen=True, eq=False)
-class Covariate:
+class CovariateColumn:
     """One column of a covariate table.
 
     Attributes:
@@ -32,34 +30,16 @@ class Covariate:
         values: Indexed by `AXES`, with size 1 on an axis that is not among `keys`; NaN where the table gives nothing.
         keys: The axes that the table is keyed by.
         source: The table, as a message names it.
-        labels: Those of each axis.
         notes: The rows of its table that were not used, with their count and reason.
-        problem: Why the column cannot be used, such as holding text; `require` raises it. Its values are then all NaN.
+        problem: Why the column cannot be used, such as holding text. Its values are then all NaN.
     """
 
     name: str
     values: np.ndarray
     keys: tuple[str, ...]
     source: str
-    labels: Mapping[str, Sequence[Label]]
     notes: tuple[str, ...] = ()
     problem: str | None = None
-
-    def require(self, needed: np.ndarray | bool = True) -> None:
-        """Refuse a hole in the cells that are `needed`, a mask that broadcasts against `values`."""
-        if self.problem:
-            raise DataError(self.problem)
-        mask = np.asarray(needed, bool)
-        mask = mask.reshape((1,) * (len(AXES) - mask.ndim) + mask.shape)
-        mask = mask.any(axis=tuple(axis for axis, role in enumerate(AXES) if role not in self.keys), keepdims=True)
-        holes = np.argwhere(mask & ~np.isfinite(self.values))
-        if len(holes):
-            cell = ", ".join(f"{role} {self.labels[role][holes[0][AXES.index(role)]]!r}" for role in self.keys)
-            raise DataError(
-                f"The covariate {self.name!r} in {self.source} has no value{' for ' * bool(cell)}{cell} (holes in "
-                f"all: {len(holes):,}). Fill them, or leave those rows of the panel out with --where. "
-                f"{' '.join(self.notes)}".strip()
-            )
 
 
 @dataclass(frozen=True)
@@ -75,21 +55,17 @@ def read_covariates(
     sources: Source | Sequence[Source] | None,
     panel_columns: Mapping[str, str],
     labels: Mapping[str, Sequence[Label]],
-    state_parts: Mapping[str, Sequence[Label]] | None = None,
-) -> dict[str, Covariate]:
+) -> dict[str, CovariateColumn]:
     """Every column of `sources` that is not a key, by its name.
 
     Args:
         sources: A table or a list of them.
         panel_columns: `Panel.columns`. Keys go by these names, or by the roles' own.
         labels: Those of each of `AXES`. To reach periods after the panel's, extend `time` with `later_times`.
-        state_parts: `Panel.state_parts`. By default they are found by splitting the states' labels.
     """
     names = panel_columns.get("state", "").split(" / ")
-    if state_parts is None and len(names) > 1:
-        pieces = [str(label).split(" / ", len(names) - 1) for label in labels["state"]]
-        state_parts = dict(zip(names, zip(*pieces, strict=False), strict=False))
-    candidates = _candidate_keys(panel_columns, labels, state_parts or {})
+    pieces = [str(label).split(" / ", len(names) - 1) for label in labels["state"]] if len(names) > 1 else []
+    candidates = _candidate_keys(panel_columns, labels, dict(zip(names, zip(*pieces, strict=False), strict=False)))
     by_name = defaultdict(list)
     for source in [] if sources is None else sources if isinstance(sources, list | tuple) else [sources]:
         for covariate in _read(scan_table(source, wanted=[key.column for key in candidates]), candidates, labels):
@@ -97,7 +73,7 @@ def read_covariates(
     return {name: _only(*namesakes) for name, namesakes in by_name.items()}
 
 
-def _only(first: Covariate, *others: Covariate) -> Covariate:
+def _only(first: CovariateColumn, *others: CovariateColumn) -> CovariateColumn:
     if not others:
         return first
     problem = f"Both {first.source} and {others[0].source} have a column {first.name!r}. Rename one."
@@ -117,7 +93,7 @@ def _candidate_keys(
     return keys + [_Key(role, axis, labels[axis]) for role, axis in axes.items()]
 
 
-def _read(scan: Scan, candidates: Sequence[_Key], labels: Mapping[str, Sequence[Label]]) -> list[Covariate]:
+def _read(scan: Scan, candidates: Sequence[_Key], labels: Mapping[str, Sequence[Label]]) -> list[CovariateColumn]:
     with explaining(scan.name):
         table = without_empty_rows(scan.frame.collect(), scan)
     keys: dict[str, _Key] = {}
@@ -147,7 +123,7 @@ def _read(scan: Scan, candidates: Sequence[_Key], labels: Mapping[str, Sequence[
             problem = f"The covariate {name!r} cannot be used. {error}".replace(
                 ", or leave the row out with --where", ""
             )
-        covariates.append(Covariate(name, values, axes, scan.name, labels, (*scan.notes, *notes), problem))
+        covariates.append(CovariateColumn(name, values, axes, scan.name, (*scan.notes, *notes), problem))
     return covariates
 
 

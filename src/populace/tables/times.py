@@ -111,12 +111,14 @@ def time_keys(texts: Sequence[str], times: Sequence[Label], column: str) -> tupl
     return keys[0], keys[1]
 
 
-def find_time(times: Sequence[Label], period: Label) -> int:
+def find_time(times: Sequence[Label], period: Label) -> int | None:
     """The position among a panel's `times` of the first period that `period` names, in any spelling."""
-    (key,), keys = time_keys([str(period).strip()], times, "the period given")
-    if key not in keys:
-        raise DataError(f"There is no period {period!r}. Give one from {times[0]!r} to {times[-1]!r}.")
-    return keys.index(key)
+    text = str(period).strip()
+    [position] = match_labels([text], times)
+    if position is None and any(map(str.isdigit, text)):
+        [key], keys = time_keys([text], times, "the period given")
+        return keys.index(key) if key in keys else None
+    return position
 
 
 def _dated(texts: Sequence[str], column: str, expected: Set[datetime] = frozenset()) -> Dates | None:

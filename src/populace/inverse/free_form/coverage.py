@@ -6,7 +6,7 @@ import numpy as np
 
 from populace.errors import listing
 from populace.inverse.free_form.figures import Counts
-from populace.inverse.scope import SettingScope, Window
+from populace.inverse.scope import SettingScope
 from populace.inverse.setting import Setting
 
 _MOST_LISTED = 1000
@@ -14,7 +14,7 @@ _MOST_LISTED = 1000
 
 def unseen(setting: Setting, counts: Counts) -> tuple[dict[str, Any], list[str]]:
     """The states in which nobody chose, and the open options that nobody took in the others; and notes on both."""
-    allowed = SettingScope(setting, Window(np.arange(setting.choosing_periods))).allowed
+    allowed = SettingScope.of_choices(setting).allowed
     is_open = setting.by_place(np.broadcast_to(allowed, counts.shape).sum((0, 1, 2)), 0) > 0
     taken = setting.by_place(counts.sum((0, 1, 2)), 0) > 0
     states = [setting.places[place] for place in np.flatnonzero(~taken.any(1))]
