@@ -17,9 +17,9 @@ from populace.runtime.arguments import (
 from populace.runtime.display import Block, Result, Table
 from populace.runtime.precision import in_float64
 from populace.runtime.progress import track
-from populace.solvers import inputs
 from populace.solvers.results import Solution
 from populace.solvers.solving import new_search, solution_of, solve
+from populace.solvers.starts import leanings, random_policy, uniform_policy
 
 STARTS = 12
 
@@ -110,9 +110,9 @@ def find_equilibria(
     game, starts = as_game(game), whole("starts", starts)
     generator = np.random.default_rng(checked_seed(seed))
     policies = itertools.chain(
-        [inputs.uniform_policy(game)],
-        inputs.leanings(game, starts // 2),
-        (inputs.random_policy(game, generator, 1.5) for _ in range(starts)),
+        [uniform_policy(game)],
+        leanings(game, starts // 2),
+        (random_policy(game, generator, 1.5) for _ in range(starts)),
     )
     groups: list[list[Any]] = []
     failure = None

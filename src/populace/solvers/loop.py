@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from populace.core.blocks import rewritten
 from populace.core.compiling import quick_jit, wide_jit
 from populace.games.arena import GameArena
 from populace.solvers.assessment import Assessment, assess
@@ -39,12 +40,31 @@ class Turn(NamedTuple):
     rate: Array
 
 
-class Method(NamedTuple):
-    """`remember(policy)` gives the first memory, in NumPy; `step(turn, memory)` gives the next policy and memory."""
+class Memory(NamedTuple):
+    """What a method keeps between steps."""
 
+    trail: Any = None  # Arrays of the policy's shape.
+    pace: Any = None  # Any other numbers.
+
+
+class Move(NamedTuple):
+    """A method's step. `update(policy, trail, inputs)` gives the next policy and trail, for any set of states."""
+
+    update: Callable[[Array, Any, Any], tuple[Array, Any]]
+    inputs: Any  # Arrays with a row for each period and state.
+    pace: Any = None
+
+
+class Rules(NamedTuple):
+    """The part of a method that is compiled."""
+
+    remember: Callable[[Array], Memory]  # From the first policy.
+    move: Callable[[Turn, Memory], Move]
+
+
+class Method(NamedTuple):
     name: str
-    remember: Callable[[np.ndarray], Any]
-    step: Callable[[Turn, Any], tuple[Array, Any]]
+    rules: Rules
     rate: float
 
 
@@ -66,20 +86,52 @@ class Run(NamedTuple):
     history: np.ndarray  # The exploitability at each step.
 
 
+class _Record(NamedTuple):
+    """The loop's progress, and then the best policy's figures, as in `Candidate`.
+
+    It travels as one vector, since each array that enters or leaves compiled code costs as much as a small game's step.
+    """
+
+    steps: Any
+    halved_at: Any  # The step at which the error last fell to half of `mark`,
+    mark: Any  # and the error then.
+    error: Any
+    mismatch: Any
+    figures: Any  # The objective, return, exploitability and worst gap of each type, and the flow.
+
+    @classmethod
+    def read(cls, vector: Any) -> "_Record":
+        return cls(*vector[:_SCALARS], vector[_SCALARS:])
+
+    def packed(self) -> Array:
+        return jnp.concatenate([jnp.stack(self[:_SCALARS]), self.figures])
+
+    def candidate(self, policy: np.ndarray) -> Candidate:
+        by_type = _BY_TYPE * math.prod(policy.shape[1:-2])
+        mass = self.figures[by_type:].reshape(-1, *policy.shape[1:-1]).copy()
+        objective, earned, exploitability, gap = self.figures[:by_type].reshape(_BY_TYPE, -1)
+        return Candidate(policy, mass, objective, earned, exploitability, gap, float(self.mismatch), float(self.error))
+
+    def is_unfinished(self, settings: Settings) -> Any:
+        is_patient = self.steps <= 2 * self.halved_at + settings.patience
+        is_hopeful = (self.error > settings.tolerance) & (self.error < np.inf) & is_patient
+        return (self.steps == 0) | (is_hopeful & (self.steps <= settings.last_step))
+
+
 class _State(NamedTuple):
     policy: Any
-    memory: Any
+    memory: Memory
     best_policy: Any
-    record: Any  # Step, the step of the last halving, the error then; then the best policy's figures and flow.
+    record: Any  # A packed `_Record`.
     settled: Any  # Without a horizon: the last crowd, from which the next one settles quickly.
 
 
-_FIGURES = 3
+_SCALARS, _BY_TYPE = len(_Record._fields) - 1, 4
 _NEVER = 1e18
 _SMALL = 30_000  # Entries in a policy, below which compiling takes longer than running.
 
 
-def sweep(arena: GameArena, method: Method, start: np.ndarray, settings: Settings, mass: Any = None) -> Run:
+def iterate(arena: GameArena, method: Method, start: np.ndarray, settings: Settings, mass: Any = None) -> Run:
     """Run `method` from the policy `start`. With `last_step=0` this only judges `start`."""
     state = _first_state(arena, method, start, mass)
     stride = max(1, min(CHUNK, 1_000_000_000 // start.size))
@@ -87,28 +139,29 @@ def sweep(arena: GameArena, method: Method, start: np.ndarray, settings: Setting
     if start.size >= _SMALL:
         advance, state = _advance_large, jax.device_put(state, may_alias=False)  # Copies, which it overwrites.
     while True:
-        limits = np.array([*settings[:3], min(settings.last_step, done + stride - 1), settings.patience], np.float64)
-        state, history = advance(arena, state, limits, method.step, settings.temperature > 0)
-        record = np.asarray(state.record)
-        histories.append(np.asarray(history)[: int(record[0]) - done])
-        done = int(record[0])
-        if not _unfinished(record, settings):
-            return Run(_candidate(np.array(state.best_policy), record), np.concatenate(histories))
+        limits = np.array(settings._replace(last_step=min(settings.last_step, done + stride - 1)), np.float64)
+        state, history = advance(arena, state, limits, method.rules, settings.temperature > 0)
+        record = _Record.read(np.asarray(state.record))
+        histories.append(np.asarray(history)[: int(record.steps) - done])
+        done = int(record.steps)
+        if not record.is_unfinished(settings):
+            return Run(record.candidate(np.array(state.best_policy)), np.concatenate(histories))
 
 
-def sweep_together(arenas: GameArena, method: Method, starts: np.ndarray, settings: Settings) -> list[Run]:
+def iterate_together(arenas: GameArena, method: Method, starts: np.ndarray, settings: Settings) -> list[Run]:
     """One batched call for games stacked along a first axis, of at most `CHUNK` steps."""
     one = jax.tree.map(lambda leaf: leaf[0], arenas)
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *(_first_state(one, method, s, None) for s in starts))
     if states.settled is not None:
         states = states._replace(settled=arenas.initial)
     limits = np.array(settings._replace(last_step=min(settings.last_step, CHUNK - 1)), np.float64)
-    states, histories = _advance_together(arenas, states, limits, method.step, settings.temperature > 0)
-    rows = zip(np.array(states.best_policy), np.asarray(states.record), np.asarray(histories), strict=True)
-    return [Run(_candidate(policy, record), history[: int(record[0])]) for policy, record, history in rows]
+    states, histories = _advance_together(arenas, states, limits, method.rules, settings.temperature > 0)
+    records = map(_Record.read, np.asarray(states.record))
+    rows = zip(np.array(states.best_policy), records, np.asarray(histories), strict=True)
+    return [Run(record.candidate(policy), history[: int(record.steps)]) for policy, record, history in rows]
 
 
-def blank(shape: tuple[int, ...]) -> Any:
+def _blank(shape: tuple[int, ...]) -> Any:
     """Zeros. Small ones are kept on the device, since sending an array there takes longer than a small game's step."""
     return _small_blank(shape) if math.prod(shape) < _SMALL else np.zeros(shape)
 
@@ -118,55 +171,67 @@ def _small_blank(shape: tuple[int, ...]) -> Array:
     return jax.device_put(np.zeros(shape))
 
 
+@functools.lru_cache(maxsize=64)
+def _memory_shapes(rules: Rules, shape: tuple[int, ...]) -> Memory:
+    return jax.eval_shape(rules.remember, jax.ShapeDtypeStruct(shape, np.float64))
+
+
 def _first_state(arena: GameArena, method: Method, start: np.ndarray, mass: Any) -> _State:
-    record = blank((_FIGURES + 2 + 4 * arena.shares.size + (len(start) + 1) * arena.initial.size,))
+    record = _blank((_SCALARS + _BY_TYPE * arena.shares.size + (len(start) + 1) * arena.initial.size,))
+    memory = jax.tree.map(lambda part: _blank(part.shape), _memory_shapes(method.rules, start.shape))
     settled = None if arena.horizon else arena.initial if mass is None else mass
-    return _State(start, method.remember(start), blank(start.shape), record, settled)
+    return _State(start, memory, _blank(start.shape), record, settled)
 
 
-def _candidate(policy: np.ndarray, record: np.ndarray) -> Candidate:
-    types = policy.shape[1] if policy.ndim == 4 else 1
-    end = _FIGURES + 2 + 4 * types
-    mass = record[end:].reshape(-1, *policy.shape[1:-1]).copy()
-    objective, earned, exploitability, gap = record[_FIGURES + 2 : end].reshape(4, types)
-    error, mismatch = record[_FIGURES : _FIGURES + 2].tolist()
-    return Candidate(policy, mass, objective, earned, exploitability, gap, mismatch, error)
+def _updated(record: _Record, arena: GameArena, seen: Assessment, temperature: Array | None) -> tuple[_Record, Array]:
+    """The record after one more policy was judged, and whether that policy is the best so far."""
+    # Late periods count in full: under a discount they could be wrong without showing in the exploitability.
+    gap = jnp.maximum(seen.exploitability, seen.worst_gap).max()
+    # Far from a soft equilibrium every policy's mismatch is near 1, and only the gap tells them apart.
+    error = jnp.maximum(gap, seen.mismatch) if temperature is None else seen.mismatch * (1 + gap / temperature)
+    error = jnp.where(jnp.isfinite(seen.objective.sum() + gap + error), error, jnp.inf)
+    is_first = record.steps == 0
+    is_best, has_halved = (error < record.error) | is_first, (error < record.mark / 2) | is_first
+    halved_at = jnp.where(has_halved, record.steps, record.halved_at)
+    if arena.horizon is None and arena.crowd_moves_agents:
+        # A crowd that goes round in circles gives sweeps nothing to go by: leave it to Newton.
+        halved_at = jnp.where(jnp.abs(seen.mass[1] - seen.mass[0]).sum() > 1e-4, -_NEVER, halved_at)
+    figures = seen.objective, seen.expected_return, seen.exploitability, seen.worst_gap, seen.mass
+    return _Record(
+        steps=record.steps + 1,
+        halved_at=halved_at,
+        mark=jnp.where(has_halved, error, record.mark),
+        error=jnp.where(is_best, error, record.error),
+        mismatch=jnp.where(is_best, seen.mismatch, record.mismatch),
+        figures=jnp.where(is_best, jnp.concatenate([part.ravel() for part in figures]), record.figures),
+    ), is_best
 
 
-def _unfinished(record: Any, settings: Settings) -> Any:
-    step, halved_at, error = record[0], record[1], record[_FIGURES]
-    hopeful = (error > settings.tolerance) & (error < np.inf) & (step <= 2 * halved_at + settings.patience)
-    return (step == 0) | (hopeful & (step <= settings.last_step))
-
-
-def _steps(arena: GameArena, state: _State, limits: Array, step: Callable, is_soft: bool) -> tuple[_State, Array]:
+def _steps(arena: GameArena, state: _State, limits: Array, rules: Rules, is_soft: bool) -> tuple[_State, Array]:
     settings = Settings(*limits)
     temperature = settings.temperature if is_soft else None
-    first = state.record[0]
+    first = _Record.read(state.record).steps
+    memory = jax.tree.map(functools.partial(jnp.where, first == 0), rules.remember(state.policy), state.memory)
 
     def advance(carry: tuple[_State, Array]) -> tuple[_State, Array]:
         state, history = carry
-        count, halved_at, mark, least = state.record[:4]
-        seen = assess(arena, state.policy, temperature, state.settled)
-        # Late periods count in full: under a discount they could be wrong without showing in the exploitability.
-        gap = jnp.maximum(seen.exploitability, seen.worst_gap).max()
-        # Far from a soft equilibrium every policy's mismatch is near 1, and only the gap tells them apart.
-        error = seen.mismatch * (1 + gap / settings.temperature) if is_soft else jnp.maximum(gap, seen.mismatch)
-        error = jnp.where(jnp.isfinite(seen.objective.sum() + gap + error), error, jnp.inf)
-        better, halved = (error < least) | (count == 0), (error < mark / 2) | (count == 0)
-        figures = jnp.concatenate([part.ravel() for part in (error, seen.mismatch, *seen[3:7], seen.mass)])
-        halved_at = jnp.where(halved, count, halved_at)
-        if arena.horizon is None and arena.crowd_moves_agents:
-            # A crowd that goes round in circles gives sweeps nothing to go by: leave it to Newton.
-            halved_at = jnp.where(jnp.abs(seen.mass[1] - seen.mass[0]).sum() > 1e-4, -_NEVER, halved_at)
-        clock = jnp.stack([count + 1, halved_at, jnp.where(halved, error, mark)])
-        record = jnp.concatenate([clock, jnp.where(better, figures, state.record[_FIGURES:])])
-        policy, memory = step(Turn(arena, state.policy, seen, count, temperature, settings.rate), state.memory)
-        best = jnp.where(better, state.policy, state.best_policy)
-        history = history.at[(count - first).astype(int)].set((arena.shares * seen.exploitability).sum())
-        return _State(policy, memory, best, record, None if arena.horizon else seen.mass[0]), history
+        before, seen = _Record.read(state.record), assess(arena, state.policy, temperature, state.settled)
+        record, is_best = _updated(before, arena, seen, temperature)
+        move = rules.move(Turn(arena, state.policy, seen, before.steps, temperature, settings.rate), state.memory)
 
-    return jax.lax.while_loop(lambda carry: _unfinished(carry[0].record, settings), advance, (state, jnp.zeros(CHUNK)))
+        def update(rows: tuple[Array, Any, Array], inputs: Any) -> tuple[Array, Any, Array]:
+            policy, trail, best = rows
+            return *move.update(policy, trail, inputs), jnp.where(is_best, policy, best)
+
+        policy, trail, best = rewritten(update, (state.policy, state.memory.trail, state.best_policy), move.inputs)
+        history = history.at[(before.steps - first).astype(int)].set((arena.shares * seen.exploitability).sum())
+        settled = None if arena.horizon else seen.mass[0]
+        return _State(policy, Memory(trail, move.pace), best, record.packed(), settled), history
+
+    def is_unfinished(carry: tuple[_State, Array]) -> Array:
+        return _Record.read(carry[0].record).is_unfinished(settings)
+
+    return jax.lax.while_loop(is_unfinished, advance, (state._replace(memory=memory), jnp.zeros(CHUNK)))
 
 
 _advance_small = quick_jit(_steps, static_argnums=(3, 4))
@@ -174,5 +239,5 @@ _advance_large = wide_jit(_steps, static_argnums=(3, 4), donate_argnums=1)
 
 
 @functools.partial(quick_jit, static_argnums=(3, 4))
-def _advance_together(arenas: GameArena, states: _State, limits: Array, step: Callable, is_soft: bool) -> Any:
-    return jax.vmap(lambda arena, state: _steps(arena, state, limits, step, is_soft))(arenas, states)
+def _advance_together(arenas: GameArena, states: _State, limits: Array, rules: Rules, is_soft: bool) -> Any:
+    return jax.vmap(lambda arena, state: _steps(arena, state, limits, rules, is_soft))(arenas, states)

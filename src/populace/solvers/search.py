@@ -13,9 +13,9 @@ from populace.solvers import newton
 from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
 from populace.solvers.classical import BEST_RESPONSE, FIXED_POINT
 from populace.solvers.costs import Costs, estimate
-from populace.solvers.inputs import interior, random_policy, uniform_policy
 from populace.solvers.linearised import Conditions
-from populace.solvers.loop import Candidate, Method, Run, Settings, sweep
+from populace.solvers.loop import Candidate, Method, Run, Settings, iterate
+from populace.solvers.starts import interior, random_policy, uniform_policy
 
 _EFFORT = 60.0
 """By default a search gives up after about this many seconds of estimated work,"""
@@ -60,10 +60,10 @@ class Search:
         """Run `method`, unless the search is over, within the limits that `Settings` describes."""
         if not self.is_over:
             settings = Settings(self.temperature, self.tolerance, method.rate, steps, patience)
-            self.note(method.name, sweep(self.arena, method, start, settings, mass))
+            self.note(method.name, iterate(self.arena, method, start, settings, mass))
 
     def judge(self, policy: np.ndarray, mass: Any = None) -> Run:
-        return sweep(self.arena, ACCELERATED, policy, Settings(self.temperature, 0, 1, 0, 0), mass)
+        return iterate(self.arena, ACCELERATED, policy, Settings(self.temperature, 0, 1, 0, 0), mass)
 
     def note(self, name: str, run: Run) -> None:
         self.steps += len(run.history) - 1

@@ -20,10 +20,10 @@ from populace.runtime.arguments import (
 )
 from populace.runtime.display import Block, Result
 from populace.runtime.precision import in_float64
-from populace.solvers import inputs
 from populace.solvers.playing import Crowds
 from populace.solvers.results import Evaluation
 from populace.solvers.solving import evaluate, solve, solve_many
+from populace.solvers.starts import checked_policy
 
 STATIONARY_PERIODS = 100
 
@@ -136,7 +136,7 @@ def _plans(
         raise InputError(f"There are {len(each)} policies for {markets} markets. Give one, or one for each market.")
     if starts is None and game.horizon is None:
         starts = np.stack([evaluate(game, one, temperature=temperature).flow[0] for one in each])
-    policies = np.stack([inputs.checked_policy(game, one)[0] for one in each])
+    policies = np.stack([checked_policy(game, one)[0] for one in each])
     return policies, game.initial[None] if starts is None else starts
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from populace.errors import GameError
 from populace.solvers.accelerated import ACCELERATED
-from populace.solvers.inputs import interior, leanings, random_policy, uniform_policy
 from populace.solvers.planner import PlannerArena
 from populace.solvers.search import Search
+from populace.solvers.starts import interior, leanings, random_policy, uniform_policy
 
 _CLIMB_STEPS = 400
 _FEWEST_CLIMBS, _MOST_CLIMBS = 30, 400

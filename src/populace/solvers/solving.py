@@ -18,13 +18,13 @@ from populace.runtime.arguments import (
     whole,
 )
 from populace.runtime.precision import in_float64
-from populace.solvers import inputs
 from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
 from populace.solvers.classical import CLASSICAL
-from populace.solvers.loop import Candidate, Settings, sweep_together
+from populace.solvers.loop import Candidate, Settings, iterate_together
 from populace.solvers.results import Evaluation, Solution, evaluation_fields
 from populace.solvers.search import Search
 from populace.solvers.social import plan
+from populace.solvers.starts import checked_policy, uniform_policy
 
 _SWEEPS = {method.name: method for method in (ACCELERATED, OPTIMISTIC, *CLASSICAL)}
 METHODS = ("auto", "newton", *_SWEEPS)
@@ -61,7 +61,7 @@ def solve(
     game = as_game(game)
     search = new_search(game, temperature, tolerance, max_steps)
     method, rate = _checked_method(method, rate)
-    policy, mass = (inputs.uniform_policy(game), None) if start is None else inputs.checked_policy(game, start, "start")
+    policy, mass = (uniform_policy(game), None) if start is None else checked_policy(game, start, "start")
 
     def run(search: Search, policy: np.ndarray) -> None:
         if method == "auto":
@@ -92,11 +92,11 @@ def solve_many(
         leaves, structure = jax.tree.flatten(search.arena)
         alike.setdefault((structure, *((leaf.shape, leaf.dtype) for leaf in leaves)), []).append(search)
     for group in alike.values():
-        starts = np.stack([inputs.uniform_policy(search.game) for search in group])
+        starts = np.stack([uniform_policy(search.game) for search in group])
         if len(group) > 1 and group[0].game.reads_crowd and 2 * POLICY_COPIES * starts.nbytes < installed_bytes():
             arenas = jax.tree.map(lambda *leaves: np.stack(leaves), *(search.arena for search in group))
             settings = Settings(group[0].temperature, group[0].tolerance, 1, np.inf, 60)
-            for search, run in zip(group, sweep_together(arenas, ACCELERATED, starts, settings), strict=True):
+            for search, run in zip(group, iterate_together(arenas, ACCELERATED, starts, settings), strict=True):
                 search.note(ACCELERATED.name, run)
         for search, start in zip(group, starts, strict=True):
             if not search.is_over:
@@ -115,7 +115,7 @@ def evaluate(game: Game | str, policy: Any, *, temperature: float = 0.0) -> Eval
     """
     game = as_game(game)
     search = new_search(game, temperature, 1.0, None)
-    judged = _sound(game, search.judge(*inputs.checked_policy(game, policy)).best)
+    judged = _sound(game, search.judge(*checked_policy(game, policy)).best)
     result = Evaluation(*evaluation_fields(game, search.temperature, judged))
     if game.horizon is None and (drift := np.abs(judged.mass[1] - judged.mass[0]).sum(-1).max()) > 1e-9:
         raise NotConverged(
