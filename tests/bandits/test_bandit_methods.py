@@ -1,4 +1,5 @@
 import math
+from dataclasses import astuple
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,8 @@ from sklearn.gaussian_process.kernels import RBF
 
 from populace import bandits
 from populace.bandits import Bandit, network
-from populace.bandits.neural_ucb import NeuralUcb
+from populace.bandits.methods.neural_ucb import NeuralUcb
+from populace.bandits.network_kernels import INHIBITION
 from populace.bandits.ridge import Ridge
 
 
@@ -44,8 +46,8 @@ def test_the_posterior_matches_a_direct_solve_after_many_collinear_updates():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(50_000, 6)) @ (rng.normal(size=(6, 6)) * np.logspace(1, -5, 6)[:, None])
     targets, ridge = features[:, 0] + rng.normal(size=50_000), Ridge.empty(2, 6, 0.5)
-    for row, target in zip(features, targets.tolist(), strict=True):
-        ridge.update(row, 1, target)
+    for row, target in enumerate(targets.tolist()):
+        ridge.update(features, row, 1, target)
     inverse, asked = np.linalg.inv(0.5 * np.eye(6) + features.T @ features), rng.normal(size=6)
     expected = [[0, asked @ inverse @ features.T @ targets], np.sqrt([2 * asked @ asked, asked @ inverse @ asked])]
     np.testing.assert_allclose(ridge.predict(asked[None], np.arange(2)), expected, rtol=1e-6)
@@ -89,14 +91,13 @@ def test_gradients_match_finite_differences(loss):
         own = outputs[np.arange(8), chosen]
         if loss != network.LOGISTIC:
             return np.mean((own - targets) ** 2) / 2
-        chance = expit(own - network.INHIBITION * logsumexp(outputs, axis=1, b=np.arange(3) != chosen[:, None]))
+        chance = expit(own - INHIBITION * logsumexp(outputs, axis=1, b=np.arange(3) != chosen[:, None]))
         return -np.mean(targets * np.log(chance) + (1 - targets) * np.log(1 - chance))
 
-    net = network.Network.of(*layers)
-    gradient = np.empty_like(net.parameters)
-    network.gradient_of(net.parameters, net.sizes, inputs, chosen, targets, loss, gradient)
+    batch = network.Batch(network.Network.of(*layers), 8)
+    batch.inputs[:], batch.chosen[:], batch.targets[:] = inputs, chosen, targets
     expected = network.Network.of(*slopes_by_differences(mean_loss, layers)).parameters
-    np.testing.assert_allclose(gradient, expected, atol=1e-4)
+    np.testing.assert_allclose(batch.gradient(loss), expected, atol=1e-4)
 
 
 def test_the_width_of_neuralucb_is_the_weighted_length_of_the_gradient():
@@ -106,7 +107,7 @@ def test_the_width_of_neuralucb_is_the_weighted_length_of_the_gradient():
     model, inputs = bandit._policy.model, rng.normal(size=(1, 3)).astype(np.float32)
     layers = [layer.astype(float) for layer in model.network.layers()]
     slopes = slopes_by_differences(lambda: outputs_of(layers, inputs, unit=False)[0, 1], layers)
-    variance = sum((slope**2 / model.notes[name]).sum() for slope, name in zip(slopes, model.notes, strict=True))
+    variance = sum((slope**2 / each).sum() for slope, each in zip(slopes, astuple(model.notes), strict=True))
     assert NeuralUcb().predict(model, inputs, np.arange(2))[1, 1] == pytest.approx(math.sqrt(variance), rel=1e-3)
 
 

@@ -16,12 +16,7 @@ from populace.bandits.pending import Decision, Pending, checked_reward
 from populace.bandits.policy import Policy, Shape, pick
 from populace.bandits.storage import join_state, split_state
 from populace.errors import InputError
-from populace.runtime.arguments import (
-    checked_seed,
-    number,
-    one_of,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, number, one_of, whole
 from populace.runtime.display import Block, Result, Table
 from populace.runtime.saving import PathLike, load_archive, save_archive
 

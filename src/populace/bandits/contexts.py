@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from populace.bandits.compiled import kernel
 from populace.errors import InputError, listing, suggestion
+from populace.runtime.kernels import in_place
 
 MAX_COLUMNS = 4096
 MAX_VALUE = 1e100
@@ -86,7 +86,7 @@ def _read_numbers(values: np.ndarray, layout: Layout | None, what: str) -> tuple
     return rows, layout
 
 
-@kernel("b1(f8[:, ::1])")
+@in_place("b1(f8[:, ::1])")
 def _too_large(rows: np.ndarray) -> bool:
     found = False
     for row in range(rows.shape[0]):

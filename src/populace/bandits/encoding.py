@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from populace.bandits.compiled import Slices, kernel
 from populace.bandits.contexts import FIRST_CODE
+from populace.bandits.slices import Slices
+from populace.runtime.kernels import in_place
 
 WIDE = 96
 """More numeric columns than this are projected, if they are redundant."""
@@ -50,10 +51,12 @@ class Encoder:
         return (len(self.projection) or self.scales.shape[1]) + len(self.levels) + len(self.products)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return _encode(
-            rows, self.columns, self.scales, self.levels, self.means, self.projection, self.products,
-            self.softness, self.gain,
+        numbers, inputs = self.scales.shape[1], np.empty((len(rows), self.width), np.float32)
+        _encode(
+            rows, self.columns, self.scales, self.levels, self.means, self.projection, self.products, self.softness,
+            self.gain, np.empty(numbers), np.empty(len(self.columns), np.float32), inputs,
         )  # fmt: skip
+        return inputs
 
     def check(self, width: int) -> None:
         """Make sure that arrays from a file fit together: compiled code does not check its indices."""
@@ -76,26 +79,30 @@ class Encoder:
         return not set(codes[counts >= often]) <= set(self.levels)
 
 
-@kernel("f4[:, ::1](f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f4[::1], f4[:, ::1], i8[:, ::1], f8, f8)")
+@in_place(
+    "void(f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f4[::1], f4[:, ::1], i8[:, ::1], f4, f8,"
+    " f8[::1], f4[::1], f4[:, ::1])"
+)
 def _encode(
     rows: np.ndarray, columns: np.ndarray, scales: np.ndarray, levels: np.ndarray, means: np.ndarray,
     projection: np.ndarray, products: np.ndarray, softness: float, gain: float,
-) -> np.ndarray:  # fmt: skip
+    gathered: np.ndarray, values: np.ndarray, inputs: np.ndarray,
+) -> None:  # fmt: skip
+    """`gathered` is room for a row's numbers as they came, and `values` for them and the indicators, scaled."""
     numbers = scales.shape[1]
     kept = len(projection) if len(projection) else numbers
-    inputs = np.empty((len(rows), kept + len(levels) + len(products)), np.float32)
-    gathered, values = np.empty(len(columns)), np.empty(len(columns), np.float32)
     for i in range(len(rows)):
-        for j in range(len(columns)):
+        for j in range(numbers):
             gathered[j] = rows[i, columns[j]]
         for j in range(numbers):
             scaled = (gathered[j] - scales[0, j]) * scales[1, j]
-            number = np.float32(min(max(scaled, -1e15), 1e15) if scaled == scaled else 0.0)
-            number /= np.sqrt(np.float32(1) + np.float32(softness) * number * number)
+            scaled = math.copysign(1e15, scaled) if abs(scaled) > 1e15 else scaled
+            number = np.float32(scaled if scaled == scaled else 0.0)
+            number /= np.sqrt(np.float32(1) + softness * number * number)
             values[j] = (number - means[j]) * np.float32(gain)
         for j in range(len(levels)):
-            cell = gathered[numbers + j]
-            holds = cell == levels[j] or (math.isnan(cell) and math.isnan(levels[j]))
+            cell = rows[i, columns[numbers + j]]
+            holds = (cell == levels[j]) | (math.isnan(cell) & math.isnan(levels[j]))
             values[numbers + j] = inputs[i, kept + j] = (holds - means[numbers + j]) * gain
         for k in range(len(projection)):
             total = np.float32(0)
@@ -106,7 +113,6 @@ def _encode(
             inputs[i, j] = values[j]
         for j in range(len(products)):
             inputs[i, kept + len(levels) + j] = values[products[j, 0]] * values[products[j, 1]]
-    return inputs
 
 
 def encode_in_slices(encoder: Encoder, rows: np.ndarray, positions: np.ndarray, out: np.ndarray) -> Slices[None]:

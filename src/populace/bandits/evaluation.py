@@ -17,10 +17,7 @@ from populace.bandits.bandit import Bandit
 from populace.bandits.contexts import Context, is_number
 from populace.bandits.logs import Log, ordered, read_log
 from populace.errors import DataError, InputError, suggestion
-from populace.runtime.arguments import (
-    checked_seed,
-    number,
-)
+from populace.runtime.arguments import checked_seed, number
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.progress import track
 from populace.tables.reading import Source

@@ -6,6 +6,9 @@ import numpy as np
 
 MAX_CELLS = 2**24
 
+FIRST_LESSON = 8
+"""Until this many rewards have come, arms are drawn uniformly."""
+
 
 def rows_that_fit(wanted: int, width: int) -> int:
     """`wanted`, or fewer where rows are so wide that they would pass 128 MiB."""

@@ -1,24 +1,42 @@
 """What a contextual method knows between two retrainings."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from populace.bandits.encoding import Encoder
 from populace.bandits.network import Network
 from populace.bandits.ridge import Ridge
+from populace.bandits.slices import Slices
+
+View = Any
+"""Rows as a method sees them; unless it says otherwise, the features of its posterior."""
 
 
 @dataclass
-class Model:
+class Notes:
+    """What a method keeps beside a posterior and a network. A subclass's fields are saved under their names."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        return vars(self)
+
+    @classmethod
+    def restored(cls, state: dict[str, np.ndarray]) -> Self:
+        return cls(**state)
+
+
+OwnNotes = TypeVar("OwnNotes", bound=Notes)
+
+
+@dataclass
+class Model(Generic[OwnNotes]):
     """A model fitted to the stream's rows before number `end`. Only `ridge` and `notes` learn from later ones.
 
     Attributes:
         encoded_at: The `end` of the retraining that fitted the encoder.
         low: The reward that counts as 0.
         span: How much more counts as 1.
-        notes: Whatever else the method keeps.
     """
 
     encoder: Encoder
@@ -29,19 +47,33 @@ class Model:
     span: float
     ridge: Ridge = field(default_factory=lambda: Ridge.empty(0, 0, 1.0))
     network: Network = field(default_factory=lambda: Network(np.zeros(0, np.float32), np.zeros(4, np.int64)))
-    notes: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: OwnNotes = field(default_factory=lambda: cast(OwnNotes, Notes()))
 
     def state(self) -> dict:
-        return {**vars(self), **{name: vars(getattr(self, name)) for name in ("encoder", "ridge", "network")}}
+        parts = {"encoder": vars(self.encoder), "ridge": vars(self.ridge)}
+        return {**vars(self), **parts, "network": self.network.state(), "notes": self.notes.state()}
 
     @classmethod
-    def restored(cls, state: dict) -> "Model":
+    def restored(cls, state: dict, notes: type[Notes]) -> "Model":
         parts: dict[str, Any] = {
             "encoder": Encoder(**state["encoder"]),
             "ridge": Ridge(**state["ridge"]),
             "network": Network(**state["network"]),
+            "notes": notes.restored(state["notes"]),
         }
         return cls(**{**state, **parts})
+
+
+class Before(NamedTuple):
+    """The last model and the fresh rows under its encoder. `pairs`: some rows under that encoder and the new one."""
+
+    model: Model
+    inputs: np.ndarray
+    pairs: tuple[np.ndarray, np.ndarray] | None
+
+    def network(self) -> Slices[Network]:
+        """The last network, taking inputs as they are encoded now."""
+        return (yield from self.model.network.carried_over(*self.pairs)) if self.pairs else self.model.network
 
 
 def reward_range(rewards: np.ndarray) -> tuple[float, float]:

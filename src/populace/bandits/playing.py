@@ -10,12 +10,10 @@ import numpy as np
 import polars as pl
 
 from populace.bandits.bandit import Bandit
-from populace.bandits.contextual import MAX_FIXED_ARMS
 from populace.bandits.logs import ordered, read_labelled
+from populace.bandits.methods.contextual import MAX_FIXED_ARMS
 from populace.errors import DataError
-from populace.runtime.arguments import (
-    whole,
-)
+from populace.runtime.arguments import whole
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.progress import track
 from populace.tables.reading import Source

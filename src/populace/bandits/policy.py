@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from populace.bandits.compiled import kernel
+from populace.runtime.kernels import in_place
 
 
 class Shape(NamedTuple):
@@ -70,19 +70,24 @@ class Policy(ABC):
         return False
 
 
-@kernel("f8[::1](f8[::1])")
 def best_of(scores: np.ndarray) -> np.ndarray:
-    """Equal probabilities for the highest scores."""
+    """Turn `scores`, in place, into equal probabilities for the highest."""
+    _share_among_best(scores)
+    return scores
+
+
+@in_place("void(f8[::1])")
+def _share_among_best(scores: np.ndarray) -> None:
     top, ties = -np.inf, 0
-    for score in scores:
-        top, ties = (score, 1) if score > top else (top, ties + (score == top))
-    probabilities = np.empty(len(scores))
     for arm in range(len(scores)):
-        probabilities[arm] = (scores[arm] == top) / ties
-    return probabilities
+        if scores[arm] > top:
+            top, ties = scores[arm], 0
+        ties += scores[arm] == top
+    for arm in range(len(scores)):
+        scores[arm] = (scores[arm] == top) / ties
 
 
-@kernel("Tuple((i8, f8))(f8[::1], f8, f8)")
+@in_place("Tuple((i8, f8))(f8[::1], f8, f8)")
 def pick(probabilities: np.ndarray, floor: float, draw: float) -> tuple[int, float]:
     """Lift `probabilities` to at least `floor`, in place, and give the arm that a uniform `draw` picks with its own."""
     chosen, before = 0, 0.0

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from populace.bandits.compiled import Slices, kernel
+from populace.bandits.matrix_product import multiply
+from populace.bandits.slices import Slices
+from populace.runtime.kernels import in_place
 
 _invert_triangle = get_lapack_funcs("trtri", dtype=np.float64)
 
@@ -24,6 +26,10 @@ class Ridge:
     weights: np.ndarray
     penalty: float
 
+    def __post_init__(self) -> None:
+        if self.roots.shape != (*self.weights.shape, self.weights.shape[1]):
+            raise ValueError("the posterior's roots do not fit its weights")
+
     @classmethod
     def empty(cls, heads: int, size: int, penalty: float) -> "Ridge":
         return cls(np.tile(np.eye(size) / math.sqrt(penalty), (heads, 1, 1)), np.zeros((heads, size)), penalty)
@@ -31,9 +37,15 @@ class Ridge:
     def predict(self, features: np.ndarray, heads: np.ndarray) -> np.ndarray:
         """Means and widths sqrt(f A^-1 f), [2, arms]: for one row under each head, or else each row under one head."""
         if len(features) == 1:
-            return predict_row(self.roots, self.weights, features, heads)
+            predicted = np.empty((2, len(heads)))
+            _predict_row(self.roots, self.weights, features, heads, np.empty_like(features), predicted)
+            return predicted
         widths = np.linalg.norm(features @ self.roots[heads[0]].T, axis=1)
-        return np.stack([features @ self.weights[heads[0]], widths])
+        return np.stack([self.means(features, heads), widths])
+
+    def means(self, features: np.ndarray, heads: np.ndarray) -> np.ndarray:
+        """The means of `predict`, which are far cheaper than its widths."""
+        return (self.weights @ features[0])[heads] if len(features) == 1 else features @ self.weights[heads[0]]
 
     def draw(
         self, features: np.ndarray, heads: np.ndarray, draws: int, rng: np.random.Generator
@@ -43,10 +55,11 @@ class Ridge:
             means, widths = self.predict(features, heads)
             return means, rng.standard_normal((draws, len(heads))) * widths
         deviations = rng.standard_normal((draws, features.shape[1])) @ self.roots[heads[0]] @ features.T
-        return features @ self.weights[heads[0]], deviations
+        return self.means(features, heads), deviations
 
-    def update(self, features: np.ndarray, head: int, target: float) -> None:
-        _update(self.roots, self.weights, features, head, target)
+    def update(self, features: np.ndarray, row: int, head: int, target: float) -> None:
+        """Take in the `target` for one `row` of `features`."""
+        _update(self.roots, self.weights, features, row, head, target, np.empty((2, features.shape[1])))
 
     def open_head(self, head: int) -> None:
         """Start `head` afresh. It may be one past the last."""
@@ -87,38 +100,38 @@ def rebuild(
     return moments
 
 
-@kernel()
-def _whitened(roots: np.ndarray, weights: np.ndarray, features: np.ndarray, head: int, out: np.ndarray) -> tuple:
-    """Write R f to `out`; return the mean and the variance."""
-    size = len(features)
-    if not 0 <= head < len(roots) or roots.shape[1:] != (size, size) or weights.shape != roots.shape[:2]:
-        raise ValueError("the posterior does not fit the features")
-    mean = variance = 0.0
-    np.dot(roots[head], features, out)
-    for i in range(size):
-        mean += weights[head, i] * features[i]
-        variance += out[i] * out[i]
-    return mean, variance
-
-
-@kernel("f8[:, ::1](f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1])")
-def predict_row(roots: np.ndarray, weights: np.ndarray, features: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    out, scratch = np.empty((2, len(heads))), np.empty(features.shape[1])
+@in_place("void(f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[:, ::1])")
+def _predict_row(
+    roots: np.ndarray, weights: np.ndarray, features: np.ndarray, heads: np.ndarray, whitened: np.ndarray,
+    out: np.ndarray,
+) -> None:  # fmt: skip
     for arm in range(len(heads)):
-        out[0, arm], variance = _whitened(roots, weights, features[0], heads[arm], scratch)
-        out[1, arm] = math.sqrt(variance)
-    return out
+        if not 0 <= heads[arm] < len(roots):
+            raise ValueError("the posterior does not fit the arms")
+        multiply(features, roots[heads[arm]].T, whitened)
+        mean = variance = 0.0
+        for i in range(features.shape[1]):
+            mean += weights[heads[arm], i] * features[0, i]
+            variance += whitened[0, i] * whitened[0, i]
+        out[0, arm], out[1, arm] = mean, math.sqrt(variance)
 
 
-@kernel("void(f8[:, :, ::1], f8[:, ::1], f8[::1], i8, f8)")
-def _update(roots: np.ndarray, weights: np.ndarray, features: np.ndarray, head: int, target: float) -> None:
-    whitened = np.empty(len(features))
-    mean, variance = _whitened(roots, weights, features, head, whitened)
-    root = roots[head]
-    gain = np.dot(whitened, root)
+@in_place("void(f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8, i8, f8, f8[:, ::1])")
+def _update(
+    roots: np.ndarray, weights: np.ndarray, features: np.ndarray, row: int, head: int, target: float, room: np.ndarray
+) -> None:
+    if not 0 <= head < len(roots):
+        raise ValueError("the posterior does not fit the arms")
+    root, whitened, gain = roots[head], room[:1], room[1:]
+    multiply(features[row : row + 1], root.T, whitened)
+    multiply(whitened, root, gain)
+    mean = variance = 0.0
+    for i in range(len(root)):
+        mean += weights[head, i] * features[row, i]
+        variance += whitened[0, i] * whitened[0, i]
     shrink = 1 / (1 + variance + math.sqrt(1 + variance))
-    for i in range(len(features)):
-        weights[head, i] += gain[i] * (target - mean) / (1 + variance)
-        pull = shrink * whitened[i]
-        for j in range(len(features)):
-            root[i, j] -= pull * gain[j]
+    for i in range(len(root)):
+        weights[head, i] += gain[0, i] * (target - mean) / (1 + variance)
+        pull = shrink * whitened[0, i]
+        for j in range(len(root)):
+            root[i, j] -= pull * gain[0, j]

@@ -9,11 +9,7 @@ import polars as pl
 
 from populace.bandits.bandit import Bandit
 from populace.bandits.playing import Play
-from populace.runtime.arguments import (
-    number,
-    one_of,
-    whole,
-)
+from populace.runtime.arguments import number, one_of, whole
 
 TASKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "cos": lambda index: np.cos(3 * index),

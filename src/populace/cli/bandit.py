@@ -7,9 +7,7 @@ from cyclopts import App
 
 from populace.cli.options import JsonFlag, Seed, Tuning, at_most_one, parse_settings
 from populace.cli.output import check_outputs, show
-from populace.runtime.arguments import (
-    one_of,
-)
+from populace.runtime.arguments import one_of
 
 if TYPE_CHECKING:
     from populace.bandits import Play

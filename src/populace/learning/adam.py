@@ -9,7 +9,7 @@ from populace.runtime.kernels import compiled
 Parameters = dict[str, np.ndarray]
 
 
-@compiled(nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True, _nrt=False)
 def adam_step(
     parameters: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray, step: int, rate: float,
     decay: float, momentum: float, memory: float, epsilon: float,

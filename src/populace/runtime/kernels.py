@@ -5,14 +5,29 @@ from typing import Any
 
 import numba
 
+Decorator = Callable[[Callable[..., Any]], Any]
 
-def compiled(signature: str | None = None, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+# All of fast maths but the promise of no NaN, which marks a missing value.
+_FAST_MATHS = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def compiled(signature: str | None = None, **options: Any) -> Decorator:
     """`numba.njit`, kept on disk where that is possible. With a signature it compiles at import, not at first use."""
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            return numba.njit(signature, cache=True, error_model="numpy", **options)(function)
+            return numba.njit(signature, cache=True, **options)(function)
         except RuntimeError:  # Neither the install nor the home can be written to, which should cost only speed.
-            return numba.njit(signature, error_model="numpy", **options)(function)
+            return numba.njit(signature, **options)(function)
 
     return decorate
+
+
+def in_place(signature: str | None = None) -> Decorator:
+    """`compiled`, for a kernel that makes no arrays and writes to those of its caller. Python calls it by `signature`.
+
+    Without reference counts it compiles in about half the time, and is quicker to call. One with no signature is for
+    other kernels only, and is compiled anew into each of them.
+    """
+    return compiled(signature, fastmath=_FAST_MATHS, _nrt=False, no_cpython_wrapper=signature is None)

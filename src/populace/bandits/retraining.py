@@ -4,121 +4,25 @@ A retraining depends only on the model before it and on rows already logged. It 
 model goes on deciding, and a saved bandit picks it up again by repeating the slices done.
 """
 
-from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from populace.bandits.compiled import Slices
 from populace.bandits.encoding import Encoder, add_projection, encode_in_slices, fit_encoder
-from populace.bandits.history import History, Lesson, rows_that_fit
-from populace.bandits.method import Method, setting
-from populace.bandits.model import Model, reward_range
-from populace.bandits.network import Network
-from populace.bandits.policy import Policy, Shape, best_of
-from populace.errors import InputError
+from populace.bandits.history import FIRST_LESSON, History, Lesson, rows_that_fit
+from populace.bandits.model import Before, Model, View, reward_range
+from populace.bandits.policy import Policy, Shape
+from populace.bandits.slices import Slices
 from populace.runtime.blas import one_blas_thread
 
-FIRST_LESSON = 8
-"""Until this many rewards have come, arms are drawn uniformly."""
+if TYPE_CHECKING:
+    from populace.bandits.methods.contextual import Contextual
 
-MAX_FIXED_ARMS = 1000
-_MAX_POSTERIOR_CELLS = 2**27
 _SLICE = 256
 _CATCH_UP = 24
 _ENCODER_SAMPLE = 1024
 _FARTHEST_REWARD = 1e6
-
-# Finding the BLAS libraries takes as long as a thousand rounds, so it is done now and no reward waits for it.
-with one_blas_thread():
-    pass
-
-View = Any
-"""Rows as a method sees them; unless it says otherwise, the features of its posterior."""
-
-
-class Before(NamedTuple):
-    """The last model and the fresh rows under its encoder. `pairs`: some rows under that encoder and the new one."""
-
-    model: Model
-    inputs: np.ndarray
-    pairs: tuple[np.ndarray, np.ndarray] | None
-
-    def network(self) -> Slices[Network]:
-        """The last network, taking inputs as they are encoded now."""
-        return (yield from self.model.network.carried_over(*self.pairs)) if self.pairs else self.model.network
-
-
-@dataclass(frozen=True)
-class Contextual(Method):
-    """A method that learns from the last `memory` rewards. By default it plays the highest bound of `model.ridge`."""
-
-    memory: int = setting(100_000, 256, 10**7)
-
-    offline: ClassVar[bool] = False
-    """Whether a retraining runs in one go, as it must if it reads anything that changes between retrainings."""
-
-    projects: ClassVar[bool] = False
-
-    @abstractmethod
-    def fit(self, model: Model, lesson: Lesson, before: Before | None) -> Slices[None]:
-        """Fill in the new `model`."""
-
-    @abstractmethod
-    def view(self, model: Model, inputs: np.ndarray) -> View: ...
-
-    @abstractmethod
-    def exploration(self, model: Model) -> float:
-        """The weight of a width against a mean."""
-
-    def posterior_size(self, width: int) -> int:
-        """How many numbers the posterior keeps for each head, if that can be many."""
-        return 0
-
-    def interval(self, rows: int) -> int:
-        """How many more rewards to wait for after learning from `rows`."""
-        return max(FIRST_LESSON, rows // 2)
-
-    def haste(self, rows: int) -> int:
-        """How many slices of retraining to do with each reward, once `rows` have come."""
-        return 1
-
-    def scales(self) -> bool:
-        return True
-
-    def predict(self, model: Model, view: View, heads: np.ndarray) -> np.ndarray:
-        """The arms' means and widths, [2, arms]."""
-        return model.ridge.predict(view, heads)
-
-    def distribution(
-        self, model: Model, view: View, heads: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, int]:
-        predicted = self.predict(model, view, heads)
-        return best_of(predicted[0] + self.exploration(model) * predicted[1]), 0
-
-    def learn(self, model: Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
-        """Take in the reward for one `row` of `view`."""
-        model.ridge.update(view[row], head, reward)
-
-    def open_head(self, model: Model, head: int) -> None:
-        model.ridge.open_head(head)
-
-    def start(self, shape: Shape, slots: int, seed: int) -> Policy:
-        return ContextualPolicy(self, shape, slots, seed)
-
-    def check_size(self, shape: Shape, slots: int) -> None:
-        heads = 1 if shape.features else slots
-        if heads > MAX_FIXED_ARMS:
-            raise InputError(
-                f"There would be {heads:,} arms, retired ones still in memory included, past the limit of "
-                f"{MAX_FIXED_ARMS:,} for arms without features. Give the arms features, so that they share one model."
-            )
-        if heads * self.posterior_size(sum(shape)) > _MAX_POSTERIOR_CELLS:
-            raise InputError(
-                f"With {sum(shape):,} values and {heads:,} arms, this method would pass its limit of 1 GiB. "
-                "Use the default method, which takes wide contexts."
-            )
 
 
 @dataclass
@@ -130,8 +34,8 @@ class _Retraining:
     done: int = 0
 
 
-class ContextualPolicy(Policy):
-    def __init__(self, method: Contextual, shape: Shape, slots: int, seed: int) -> None:
+class RetrainingPolicy(Policy):
+    def __init__(self, method: "Contextual", shape: Shape, slots: int, seed: int) -> None:
         self.method, self.shape, self.seed = method, shape, seed
         self.heads = 1 if shape.features else slots
         self.history = History(rows_that_fit(method.memory, sum(shape)), sum(shape))
@@ -149,7 +53,7 @@ class ContextualPolicy(Policy):
     def estimates(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if self.model is None:
             return super().estimates(rows, slots)
-        means = self.method.predict(self.model, self._view(self.model, rows), self._heads_of(slots))[0]
+        means = self.method.means(self.model, self._view(self.model, rows), self._heads_of(slots))
         return self.model.low + self.model.span * means
 
     def learn(self, row: np.ndarray, slot: int, reward: float, probability: float, stage: int) -> None:
@@ -210,7 +114,7 @@ class ContextualPolicy(Policy):
         if history.heads.min() < 0 or history.heads.max() >= self.heads:
             raise ValueError("a logged arm is unknown")
         if state["model"]:
-            model = Model.restored(state["model"])
+            model = Model.restored(state["model"], self.method.notes)
             model.encoder.check(sum(self.shape))
             if model.heads != self.heads or model.network.sizes[3] not in (0, self.heads):
                 raise ValueError("the model does not fit the arms")

@@ -1,27 +1,32 @@
 """NeuralUCB (Zhou et al., 2020)."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from populace.bandits.compiled import Slices
-from populace.bandits.contextual import Before, Contextual, View
 from populace.bandits.history import Lesson
-from populace.bandits.method import setting
-from populace.bandits.model import Model
+from populace.bandits.methods.base import setting
+from populace.bandits.methods.contextual import Contextual
+from populace.bandits.model import Before, Model, Notes, View
 from populace.bandits.network import SQUARED, Network, Training
 from populace.bandits.ridge import with_row
+from populace.bandits.slices import Slices
 
-_LAYERS = ("first", "second", "heads")
+
+@dataclass
+class _Diagonal(Notes):
+    """The diagonal of the gradients' Gram matrix, shaped as `Network.layers`. The whole would not fit in memory."""
+
+    first: np.ndarray
+    second: np.ndarray
+    heads: np.ndarray
 
 
 @dataclass(frozen=True)
 class NeuralUcb(Contextual):
-    """Trains the whole network for `steps` after every reward; the width comes from the gradient of its output.
-
-    We keep only the diagonal of the gradients' Gram matrix, a note for each layer: the whole would not fit in memory.
-    """
+    """Trains the whole network for `steps` after every reward; the width comes from the gradient of its output."""
 
     alpha: float = setting(0.1, 0.0)
     ridge: float = setting(1.0, 1e-6)
@@ -31,6 +36,7 @@ class NeuralUcb(Contextual):
     rate: float = setting(0.001, 0.0, 1.0)
 
     offline: ClassVar[bool] = True
+    notes: ClassVar[type[Notes]] = _Diagonal
 
     def interval(self, rows: int) -> int:
         return 1
@@ -44,18 +50,18 @@ class NeuralUcb(Contextual):
     def learn(self, model: Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
         """All is learned in `fit`."""
 
-    def open_head(self, model: Model, head: int) -> None:
+    def open_head(self, model: Model[_Diagonal], head: int) -> None:
         model.network = model.network.with_fresh_head(head)
-        model.notes["heads"] = with_row(model.notes["heads"], head, self.ridge)
+        model.notes.heads = with_row(model.notes.heads, head, self.ridge)
 
-    def predict(self, model: Model, view: View, heads: np.ndarray) -> np.ndarray:
+    def predict(self, model: Model[_Diagonal], view: View, heads: np.ndarray) -> np.ndarray:
         outputs, (first, second), last = _squared_gradients(model.network, view, heads)
-        variances = (last / model.notes["heads"][heads]).sum(axis=1)
-        for name, (inputs, slopes) in (("first", first), ("second", second)):
-            variances += (inputs @ (1 / model.notes[name]) * slopes).sum(axis=1)
+        variances = (last / model.notes.heads[heads]).sum(axis=1)
+        for diagonal, (inputs, slopes) in ((model.notes.first, first), (model.notes.second, second)):
+            variances += (inputs @ (1 / diagonal) * slopes).sum(axis=1)
         return np.array([outputs, np.sqrt(variances)], np.float64)
 
-    def fit(self, model: Model, lesson: Lesson, before: Before | None) -> Slices[None]:
+    def fit(self, model: Model[_Diagonal], lesson: Lesson, before: Before | None) -> Slices[None]:
         if before is None:
             network = Network.random((model.encoder.width, self.hidden, self.features, model.heads), lesson.rng)
         else:
@@ -63,17 +69,14 @@ class NeuralUcb(Contextual):
         training = Training(SQUARED, self.steps, self.rate, decay=0.1, recent=1)
         model.network = yield from network.trained(lesson, training)
         if before is None or before.pairs:
-            blank = (np.full_like(layer, self.ridge) for layer in model.network.layers())
-            model.notes, unseen = dict(zip(_LAYERS, blank, strict=True)), slice(None)
+            model.notes = _Diagonal(*(np.full_like(layer, self.ridge) for layer in model.network.layers()))
+            unseen = slice(None)
         else:
-            model.notes, unseen = (
-                {name: before.model.notes[name].copy() for name in _LAYERS},
-                slice(-lesson.fresh, None),
-            )
+            model.notes, unseen = deepcopy(before.model.notes), slice(-lesson.fresh, None)
         _, (first, second), last = _squared_gradients(model.network, lesson.inputs_of(unseen), lesson.heads[unseen])
-        model.notes["first"] += first[0].T @ first[1]
-        model.notes["second"] += second[0].T @ second[1]
-        np.add.at(model.notes["heads"], lesson.heads[unseen], last)
+        model.notes.first += first[0].T @ first[1]
+        model.notes.second += second[0].T @ second[1]
+        np.add.at(model.notes.heads, lesson.heads[unseen], last)
 
 
 def _squared_gradients(network: Network, inputs: np.ndarray, heads: np.ndarray) -> tuple:

@@ -6,10 +6,7 @@ from typing import Any
 
 from populace.bandits.policy import Policy, Shape
 from populace.errors import InputError
-from populace.runtime.arguments import (
-    number,
-    whole,
-)
+from populace.runtime.arguments import number, whole
 
 
 def setting(default: float | None, least: float, most: float = 1e9) -> Any:

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from populace.bandits.compiled import Slices
-from populace.bandits.contextual import Before, Contextual, View
 from populace.bandits.history import Lesson
-from populace.bandits.method import setting
-from populace.bandits.model import Model
+from populace.bandits.methods.base import setting
+from populace.bandits.methods.contextual import Contextual
+from populace.bandits.model import Before, Model, Notes, View
 from populace.bandits.ridge import Ridge, rebuild
+from populace.bandits.slices import Slices
 
 _THOMPSON_DRAWS = 64
 
@@ -81,22 +82,29 @@ class LinTs(Thompson, LinUcb):
     alpha: float = setting(0.2, 0.0)
 
 
+@dataclass
+class _Projection(Notes):
+    projection: np.ndarray
+
+
 @dataclass(frozen=True)
 class Cbrap(LinUcb):
     """Yu et al. (2017): LinUCB after a Gaussian random projection to `features` dimensions."""
 
     features: int = setting(50, 1, 256)
 
+    notes: ClassVar[type[Notes]] = _Projection
+
     def posterior_size(self, width: int) -> int:
         return (self.features + 1) ** 2
 
-    def view(self, model: Model, inputs: np.ndarray) -> View:
-        return super().view(model, inputs @ model.notes["projection"])
+    def view(self, model: Model[_Projection], inputs: np.ndarray) -> View:
+        return super().view(model, inputs @ model.notes.projection)
 
-    def fit(self, model: Model, lesson: Lesson, before: Before | None) -> Slices[None]:
+    def fit(self, model: Model[_Projection], lesson: Lesson, before: Before | None) -> Slices[None]:
         shape = (model.encoder.width, self.features)
-        if before is not None and before.model.notes["projection"].shape == shape:
-            model.notes["projection"] = before.model.notes["projection"]
+        if before is not None and before.model.notes.projection.shape == shape:
+            model.notes = before.model.notes
         else:
-            model.notes["projection"] = lesson.rng.standard_normal(shape, np.float32) / math.sqrt(max(shape[0], 1))
+            model.notes = _Projection(lesson.rng.standard_normal(shape, np.float32) / math.sqrt(max(shape[0], 1)))
         return self.fit_posterior(model, lesson)

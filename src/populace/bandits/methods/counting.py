@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from populace.bandits.method import Method, setting
+from populace.bandits.methods.base import Method, setting
 from populace.bandits.policy import Policy, Shape, best_of
 from populace.bandits.ridge import with_row
 

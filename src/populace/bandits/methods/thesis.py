@@ -10,15 +10,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from populace.bandits.compiled import Slices
-from populace.bandits.contextual import Before, View
 from populace.bandits.history import Lesson
-from populace.bandits.linear import RidgeMethod, Thompson
-from populace.bandits.method import setting
-from populace.bandits.model import Model
+from populace.bandits.methods.base import setting
+from populace.bandits.methods.linear import RidgeMethod, Thompson
+from populace.bandits.model import Before, Model, View
 from populace.bandits.network import BATCH, FROZEN_HEADS, UNIT_FEATURES, Network, Training
 from populace.bandits.policy import best_of
 from populace.bandits.ridge import Ridge
+from populace.bandits.slices import Slices
 
 _SETTLED = -1
 
@@ -132,7 +131,7 @@ class SupInlUcb(BaseInlUcb):
 
     def learn(self, model: Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
         for joined in [self.stages] if stage == _SETTLED else [stage, self.stages]:
-            model.ridge.update(view[row], self._place(head, joined), reward)
+            model.ridge.update(view, row, self._place(head, joined), reward)
 
     def open_head(self, model: Model, head: int) -> None:
         for stage in range(self.stages + 1):

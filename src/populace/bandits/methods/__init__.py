@@ -4,16 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from populace.bandits.counting import EpsilonGreedy, Exp3
-from populace.bandits.inlucb import InlUcb
-from populace.bandits.kernel_ucb import KernelUcb
-from populace.bandits.linear import Cbrap, LinTs, LinUcb
-from populace.bandits.method import Method
-from populace.bandits.neural_ucb import NeuralUcb
-from populace.bandits.thesis import BaseInlUcb, NeuralLinear, SupInlUcb, ThesisInlUcb
-from populace.runtime.arguments import (
-    require_known,
-)
+from populace.bandits.methods.base import Method
+from populace.bandits.methods.counting import EpsilonGreedy, Exp3
+from populace.bandits.methods.inlucb import InlUcb
+from populace.bandits.methods.kernel_ucb import KernelUcb
+from populace.bandits.methods.linear import Cbrap, LinTs, LinUcb
+from populace.bandits.methods.neural_ucb import NeuralUcb
+from populace.bandits.methods.thesis import BaseInlUcb, NeuralLinear, SupInlUcb, ThesisInlUcb
+from populace.runtime.arguments import require_known
 
 METHODS: dict[str, type[Method]] = {
     "inlucb": InlUcb,
