@@ -4,6 +4,7 @@ import pytest
 from oracles.worlds import Corridor, Leavers
 
 from populace import DataError, agents
+from populace.agents.alignment import as_rollout
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -13,7 +14,7 @@ def test_a_table_in_any_order_gives_back_the_recorded_play(tmp_path, suffix):
     agents.record(world, "random", 5).save(tmp_path / f"shown.{suffix}")
     table = getattr(pl, f"read_{suffix}")(tmp_path / f"shown.{suffix}")
     for source in (tmp_path / f"shown.{suffix}", table.sort("episode", "step", descending=[False, True])):
-        (read,) = agents.read_demonstrations(source).rollout(world)
+        (read,) = as_rollout(agents.read_demonstrations(source), world)
         np.testing.assert_array_equal(read.acted, played.acted)
         np.testing.assert_array_equal(read.present, played.present)
         np.testing.assert_array_equal(read.actions[read.acted], played.actions[played.acted])
@@ -27,9 +28,8 @@ def test_agents_of_different_sizes_share_a_table_and_columns_go_by_number():
         for name, size in (("listener_0", 11), ("speaker_0", 3))
     ]
     table = pl.DataFrame(rows)
-    speaker, listener = agents.read_demonstrations(table[sorted(table.columns)]).rollout(
-        agents.load_world("communication")
-    )
+    shown = agents.read_demonstrations(table[sorted(table.columns)])
+    speaker, listener = as_rollout(shown, agents.load_world("communication"))
     np.testing.assert_array_equal(speaker.observations[0, 0, 0], range(3))
     np.testing.assert_array_equal(listener.observations[0, 0, 0], range(11))
     np.testing.assert_array_equal(listener.acted[:, 0, 0], [True, False])  # The last step has no outcome.
@@ -39,7 +39,7 @@ def test_agents_of_different_sizes_share_a_table_and_columns_go_by_number():
 @pytest.mark.parametrize("terminated", [True, False])
 def test_arrays_with_or_without_the_last_observation_keep_how_the_episode_ended(places, terminated):
     shown = agents.Demonstrations.from_arrays([places], [[1, 1, 1, 1]], terminated=terminated)
-    (steps,) = shown.rollout(agents.load_world(Corridor))
+    (steps,) = as_rollout(shown, agents.load_world(Corridor))
     assert steps.acted.sum() == (4 if terminated or len(places) == 5 else 3)
     assert (steps.acted & ~steps.present[1:]).sum() == terminated
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import pytest
 
 from populace import InputError, NotConverged, agents
-from populace.learning.training import clone
+from populace.learning.cloning import clone
 from populace.learning.views import View
 from populace.learning.world import Settings
 from populace.worlds import Role, Sight, Simulator

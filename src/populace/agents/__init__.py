@@ -5,10 +5,11 @@ from populace.agents.estimators import Imitation, fit
 from populace.agents.evaluation import Evaluation, evaluate
 from populace.agents.lsbre import Lsbre, solve_lsbre
 from populace.agents.lsbre_fit import LsbreFit, fit_lsbre
+from populace.agents.recording import record
 from populace.agents.reward import Reward, load_reward
 from populace.agents.tables import read_demonstrations
 from populace.agents.team import Team, load_team
-from populace.agents.training import record, train
+from populace.agents.training import train
 from populace.games.markov import MarkovGame, load_markov_game
 from populace.worlds import load_world
 

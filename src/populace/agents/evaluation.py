@@ -13,12 +13,12 @@ from populace.agents.roster import moved_to
 from populace.agents.team import actors_of
 from populace.errors import InputError
 from populace.learning.policies import Actor, Mixture
-from populace.learning.steps import Steps, episode_returns
+from populace.learning.rewards import RewardNetwork
+from populace.learning.simulator import Simulator
+from populace.learning.steps import Rollout, Steps, episode_returns
 from populace.learning.views import side_mean
-from populace.learning.world import Simulator, World
-from populace.runtime.arguments import (
-    whole,
-)
+from populace.learning.world import World
+from populace.runtime.arguments import whole
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.saving import PathLike
 from populace.worlds import load_world
@@ -46,9 +46,15 @@ class Evaluation(Result):
 
 
 def evaluate(
-    world: Any, team: Any = None, *, expert: Any = None, reward: Reward | PathLike | None = None, against: Any = None,
-    episodes: int | None = None, seed: int = 0,
-) -> Evaluation:  # fmt: skip
+    world: Any,
+    team: Any = None,
+    *,
+    expert: Any = None,
+    reward: Reward | PathLike | None = None,
+    against: Any = None,
+    episodes: int | None = None,
+    seed: int = 0,
+) -> Evaluation:
     """Measure a team's return, and how well a learned reward follows the true one.
 
     Args:
@@ -77,22 +83,13 @@ def evaluate(
             measures |= scores[""][index] | {f"{name}return": scores[name][index]["return"] for name in scores if name}
             if best is not None:
                 span = measures["expert_return"] - measures["random_return"]
-                measures["normalised_return"] = (
-                    (measures["return"] - measures["random_return"]) / span if span > 0 else np.nan
-                )
+                gain = measures["return"] - measures["random_return"]
+                measures["normalised_return"] = gain / span if span > 0 else np.nan
     if learned is not None:
-        plays = [
-            world.play(actors, episodes // 2, seed + 1 + k)
-            for k, actors in enumerate([best or ours or [], world.random_actors()])
-        ]
+        players = best or ours or [], world.random_actors()
+        plays = [world.play(actors, episodes // 2, seed + 1 + k) for k, actors in enumerate(players)]
         for index, measures in enumerate(roles):
-            guesses = [learned[index](rollout) for rollout in plays]
-            if world.cooperative:
-                sides = world.roles[index].sides
-                guesses = [
-                    side_mean(guess[..., None], rollout[index].acted, sides)[..., 0]
-                    for guess, rollout in zip(guesses, plays, strict=True)
-                ]
+            guesses = [_paid(world, learned[index], rollout) for rollout in plays]
             measures |= _correlations(jax.device_get(guesses), jax.device_get([rollout[index] for rollout in plays]))
     return Evaluation(roles, episodes)
 
@@ -108,15 +105,22 @@ def _scores(
         for side in range(role.sides):  # Each side in turn, in case the map favours one.
             mine = np.arange(len(role.agents)) * role.sides // len(role.agents) == side
             cast = list(rivals)
-            cast[index] = (
-                Mixture((rivals[index], actors[index]), mine.astype(np.int32)) if role.sides > 1 else actors[index]
-            )
+            both = Mixture((rivals[index], actors[index]), mine.astype(np.int32))
+            cast[index] = both if role.sides > 1 else actors[index]
             steps = jax.device_get(world.play(cast, max(episodes // role.sides, 1), seed + side)[index])
             returns.append(episode_returns(steps._replace(acted=steps.acted & mine)))
             losses = (steps.acted & ~steps.present[1:]).sum(axis=0)
             wins.append(losses[:, mine].mean(axis=1) < losses[:, ~mine].mean(axis=1) if role.sides > 1 else [])
         scores.append(_mean_return(np.concatenate(returns)) | ({"win_rate": np.mean(wins)} if role.sides > 1 else {}))
     return scores
+
+
+def _paid(world: World, reward: RewardNetwork, rollout: Rollout) -> Any:
+    """A learned reward as the world pays its own: in a cooperative one, as each side's mean."""
+    own = reward(rollout)
+    if not world.cooperative:
+        return own
+    return side_mean(own[..., None], rollout[reward.role].acted, world.roles[reward.role].sides)[..., 0]
 
 
 def _mean_return(returns: np.ndarray) -> dict[str, float]:

@@ -16,10 +16,7 @@ from jaxtyping import Array, Float
 from populace.agents.demonstrations import Demonstrations, Track
 from populace.agents.options import world_seed
 from populace.games.markov import MarkovGame, load_markov_game
-from populace.runtime.arguments import (
-    positive,
-    whole,
-)
+from populace.runtime.arguments import positive, whole
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 
@@ -62,10 +59,9 @@ def equilibrium_logs(
         for i in range(agents):
             kernel += logs[i].reshape(states, -1)[:, faced[i]]
         log_joint = jax.vmap(log_stationary)(kernel).reshape(states, *counts)
-        entropies = jnp.stack(
-            [-(jnp.exp(logs[i]) * logs[i]).sum(i + 1, keepdims=True) + 0 * logs[i] for i in range(agents)]
-        )
-        return (jnp.exp(log_joint) * (values + entropies)).reshape(agents, states, -1).sum(-1), (log_joint, logs)
+        entropies = [-(jnp.exp(logs[i]) * logs[i]).sum(i + 1, keepdims=True) for i in range(agents)]
+        soft = jnp.stack([value + entropy for value, entropy in zip(values, entropies, strict=True)])
+        return (jnp.exp(log_joint) * soft).reshape(agents, states, -1).sum(-1), (log_joint, logs)
 
     return jax.lax.scan(step_back, jnp.zeros((agents, states), rewards.dtype), length=horizon, reverse=True)[1]
 
@@ -114,12 +110,9 @@ class Lsbre(Result):
     def summary(self) -> Sequence[Block]:
         first = np.tensordot(self.game.initial, self.joint[0], 1)
         likeliest = sorted(np.ndenumerate(first), key=lambda cell: -cell[1])[:12]
-        return [
-            Table(["agent", "return"], [[f"agent_{i}", value] for i, value in enumerate(self.returns)]),
-            Table(
-                ["first joint action", "chance"], [[", ".join(map(str, cell)), chance] for cell, chance in likeliest]
-            ),
-        ]
+        returns = [[f"agent_{i}", value] for i, value in enumerate(self.returns)]
+        chances = [[", ".join(map(str, cell)), chance] for cell, chance in likeliest]
+        return [Table(["agent", "return"], returns), Table(["first joint action", "chance"], chances)]
 
 
 @in_float64

@@ -10,18 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from populace.agents.alignment import as_rollout
 from populace.agents.demonstrations import Demonstrations
 from populace.agents.lsbre import equilibrium_logs
-from populace.agents.tables import read_demonstrations
+from populace.agents.tables import as_demonstrations
 from populace.errors import DataError, GameError, NotConverged
 from populace.games.markov import MarkovGame, load_markov_game
-from populace.runtime.arguments import (
-    one_of,
-)
+from populace.runtime.arguments import one_of
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 from populace.stats.choices import Curvature
-from populace.stats.coefficients import Coefficient, coefficient_table
+from populace.stats.clusters import Uncertainty, from_scores, widest
+from populace.stats.coefficients import Coefficient, coefficient_table, coefficients
 from populace.stats.scoring import Evaluation, Maximum, maximise
 from populace.worlds.markov import MarkovWorld
 
@@ -51,9 +51,8 @@ class LsbreFit(Result):
         return plain({**vars(self), "coefficients": [item.to_dict() for item in self.coefficients]})
 
     def summary(self) -> Sequence[Block]:
-        title = (
-            "NOT CONVERGED. " * (not self.converged) + f"Log-likelihood ({self.likelihood}): {self.log_likelihood:.2f}."
-        )
+        warning = "" if self.converged else "NOT CONVERGED. "
+        title = f"{warning}Log-likelihood ({self.likelihood}): {self.log_likelihood:.2f}."
         if self.coefficients:
             return [title, coefficient_table(self.coefficients)]
         cells = list(np.ndindex(self.rewards.shape[1:]))[:40]
@@ -80,41 +79,34 @@ def fit_lsbre(
     size = len(game.features) or game.rewards.size
     if size * max(size, game.horizon * game.rewards.size, game.states * np.prod(game.actions) ** 2) > MOST_SLOPES:
         raise GameError(f"{size} weights are too many to fit in a game of this size. Give it fewer `features`.")
-    features = (
-        np.stack(list(game.features.values())) if game.features else np.eye(size).reshape(size, *game.rewards.shape)
-    )
-    episodes, cells = _visits(game, demonstrations)
+    features = np.array(list(game.features.values()) or np.eye(size)).reshape(size, *game.rewards.shape)
+    episodes, cells = _visits(game, as_demonstrations(demonstrations))
     counts = np.zeros((game.horizon, *game.rewards.shape[1:]))
     np.add.at(counts, cells, 1)
     # A weak prior picks one free table from the many that fit, and keeps actions that were never seen finite.
     precision = 0.0 if game.features else PRIOR_SPREAD**-2
     arguments = features, game.transition, game.discount, game.horizon, likelihood
     axes = [tuple(range(2, counts.ndim))] if likelihood == "exact" else [(2 + i,) for i in range(game.agents)]
+    occasions = np.stack([np.broadcast_to(counts.sum(own, keepdims=True), counts.shape) for own in axes])
 
     def evaluate(weights: np.ndarray) -> Evaluation:
         logs, slopes = map(np.asarray, _logs_and_slopes(weights, *arguments))
 
         def curvature() -> Curvature:
-            expected = np.exp(logs) * np.stack(
-                [np.broadcast_to(counts.sum(own, keepdims=True), counts.shape) for own in axes]
-            )
-            rows = slopes.reshape(-1, size)
+            rows, expected = slopes.reshape(-1, size), np.exp(logs) * occasions
             information = (rows.T * expected.ravel()) @ rows + precision * np.eye(size)
-            return Curvature(
-                counts.ravel() @ slopes.sum(0).reshape(-1, size) - precision * weights,
-                information,
-                information.diagonal(),
-            )
+            score = counts.ravel() @ slopes.sum(0).reshape(-1, size) - precision * weights
+            return Curvature(score, information, information.diagonal())
 
         return float((counts * logs).sum() - precision * weights @ weights / 2), curvature
 
     maximum = maximise(evaluate, np.zeros(size), np.maximum(np.abs(features).reshape(size, -1).max(axis=1), 1e-12))
     assert maximum is not None  # Uniform play gives every action a chance.
     logs, slopes = map(np.asarray, _logs_and_slopes(maximum.estimate, *arguments))
-    found = _coefficients(list(game.features), maximum, episodes, slopes.sum(0)[cells]) if game.features else []
-    result = LsbreFit(
-        likelihood, maximum.converged, float((counts * logs).sum()), np.tensordot(maximum.estimate, features, 1), found
-    )
+    rewards, found = np.tensordot(maximum.estimate, features, 1), []
+    if game.features:
+        found = coefficients(list(game.features), maximum, _uncertainty(maximum, episodes, slopes.sum(0)[cells]))
+    result = LsbreFit(likelihood, maximum.converged, float((counts * logs).sum()), rewards, found)
     if strict and not result.converged:
         raise NotConverged("The likelihood did not reach a maximum. Give more episodes or fewer features.", result)
     return result
@@ -132,11 +124,9 @@ def _logs_and_slopes(weights: Any, features: Any, transition: Any, discount: Any
     return jax.jacfwd(logs, has_aux=True)(weights)[::-1]
 
 
-def _visits(game: MarkovGame, demonstrations: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+def _visits(game: MarkovGame, demonstrations: Demonstrations) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """Each step's episode, and its time, state and actions."""
-    if not isinstance(demonstrations, Demonstrations):
-        demonstrations = read_demonstrations(demonstrations)
-    rollout = demonstrations.rollout(MarkovWorld.of(game), need_ends=False)
+    rollout = as_rollout(demonstrations, MarkovWorld.of(game), need_ends=False)
     first = rollout[0]
     if len(first.acted) > game.horizon:
         raise DataError(
@@ -153,17 +143,9 @@ def _visits(game: MarkovGame, demonstrations: Any) -> tuple[np.ndarray, tuple[np
     return episode, (time, first.observations[at][:, 0].astype(int), *(steps.actions[at] for steps in rollout))
 
 
-def _coefficients(terms: list[str], maximum: Maximum, episodes: np.ndarray, scores: np.ndarray) -> list[Coefficient]:
-    by_episode = np.zeros((episodes.max() + 1, len(terms)))
+def _uncertainty(maximum: Maximum, episodes: np.ndarray, scores: np.ndarray) -> Uncertainty:
+    """Errors clustered by episode, from each step's scores."""
+    by_episode = np.zeros((episodes.max() + 1, scores.shape[1]))
     np.add.at(by_episode, episodes, scores)
-    errors = np.linalg.norm(by_episode @ maximum.identification.covariance, axis=0)
-    # With few episodes the clustered error can collapse, so it is never less than the textbook one.
-    errors = np.maximum(errors, np.sqrt(maximum.identification.covariance.diagonal()))
-    return [
-        Coefficient(term, float(maximum.estimate[k]), float(errors[k]), True)
-        if maximum.identified[k]
-        else Coefficient(
-            term, None, None, False, note="runs off to infinity" if maximum.unbounded[k] else "play cannot reveal it"
-        )
-        for k, term in enumerate(terms)
-    ]
+    split = maximum.identification
+    return widest(split.covariance, {"episode": from_scores(by_episode, split.whitener)})

@@ -7,15 +7,10 @@ from typing import Any, get_args
 
 from populace.errors import InputError
 from populace.games.parameters import checked
+from populace.learning.settings import Settings
 from populace.learning.views import RewardSees, View
-from populace.learning.world import Settings, World
-from populace.runtime.arguments import (
-    is_whole,
-    number,
-    one_of,
-    require_known,
-    whole,
-)
+from populace.learning.world import World
+from populace.runtime.arguments import is_whole, number, one_of, require_known, whole
 from populace.worlds.loading import view_class
 
 MOST_LAYERS, WIDEST_LAYER = 8, 4096

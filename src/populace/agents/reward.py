@@ -11,8 +11,8 @@ import numpy as np
 from populace.agents.options import layers
 from populace.agents.roster import as_given, by_agent, describe_actions, rows_of, scene_from, view_fields, view_from
 from populace.errors import InputError
-from populace.learning.adversarial import RewardNetwork, new_reward
-from populace.learning.rounds import named_arrays, refilled
+from populace.learning.pytrees import named_arrays, refilled
+from populace.learning.rewards import RewardNetwork, new_reward
 from populace.learning.steps import Box, Role, Rollout, Steps
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.saving import PathLike, load_archive, save_archive
@@ -51,21 +51,17 @@ class Reward(Result):
             raise InputError(f"This reward sees the {self.sees}. Pass `actions` too.")
         if next_observations is None and self.sees in ("next-state", "transition"):
             raise InputError(f"This reward sees the {self.sees}. Pass `next_observations` too.")
-        now = scene_from(self.roles, seen)
-        later = (
-            now
-            if next_observations is None
-            else scene_from(self.roles, by_agent(self.roles, next_observations, "next observations"))
-        )
+        now = later = scene_from(self.roles, seen)
+        if next_observations is not None:
+            later = scene_from(self.roles, by_agent(self.roles, next_observations, "next observations"))
         if len(now[0].present) != len(later[0].present):
             raise InputError("The observations and the next observations are batches of different sizes.")
         chosen = None if actions is None else by_agent(self.roles, actions, "actions")
         gone = {} if ended is None else by_agent(self.roles, ended, "ends")
         rollout = []
         for role, first, second in zip(self.roles, now, later, strict=True):
-            stays = second.present & ~np.stack(
-                np.broadcast_arrays(*(np.asarray(gone.get(name, False), bool) for name in role.agents)), axis=-1
-            )
+            ends = np.broadcast_arrays(*(np.asarray(gone.get(name, False), bool) for name in role.agents))
+            stays = second.present & ~np.stack(ends, axis=-1)
             observed, present = np.stack([first.observations, second.observations]), np.stack([first.present, stays])
             rollout.append(Steps(observed, present, _actions(role, chosen, first.present)[None], present[:1], None))
         rewards = {}
@@ -88,11 +84,9 @@ class Reward(Result):
         """The weight of each term, where the reward is linear in terms that have names."""
         terms = getattr(self.networks[0].view, "terms", ())
         weights = np.asarray(self.networks[0].network.weights[0])
-        return (
-            dict(zip(terms, weights[:, 0].tolist(), strict=True))
-            if not self.hidden and len(terms) == len(weights)
-            else {}
-        )
+        if self.hidden or len(terms) != len(weights):
+            return {}
+        return dict(zip(terms, weights[:, 0].tolist(), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         view = self.networks[0].view
@@ -127,9 +121,11 @@ def as_reward(reward: Reward | PathLike) -> Reward:
 
 def _actions(role: Role, chosen: Mapping[str, Any] | None, present: np.ndarray) -> np.ndarray:
     actions, (low, high) = role.blank_actions(len(present)), role.action_bounds()
-    for seat in np.flatnonzero(present[0]) if chosen is not None else ():
+    if chosen is None:
+        return actions
+    for seat in np.flatnonzero(present[0]):
         name = role.agents[seat]
-        if chosen is None or name not in chosen:
+        if name not in chosen:
             raise InputError(f"There is an observation for {name!r} but no action. Give both or neither.")
         parts = rows_of(chosen[name], role.action_parts, name, "action")
         allowed = isinstance(role.actions, Box) or np.all((parts >= low) & (parts <= high) & (parts % 1 == 0))

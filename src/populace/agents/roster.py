@@ -27,9 +27,8 @@ def view_from(fields: Mapping[str, Any]) -> View:
         space = role["actions"]
         actions = Box(tuple(space["low"]), tuple(space["high"])) if isinstance(space, dict) else int(space)
         levels, choices = tuple(role["levels"]), tuple(map(tuple, role["choices"]))
-        roles.append(
-            Role(role["name"], tuple(role["agents"]), role["observation_size"], actions, role["sides"], levels, choices)
-        )
+        agents, size = tuple(role["agents"]), role["observation_size"]
+        roles.append(Role(role["name"], agents, size, actions, role["sides"], levels, choices))
     return view_class(fields["view"])(tuple(roles), fields["sees"])
 
 
@@ -99,9 +98,8 @@ def as_given(original: Any, values: Mapping[str, Any]) -> Any:
 def rows_of(value: Any, size: int, name: str, what: str) -> np.ndarray:
     """One agent's observation or action, or a batch of them, as `[batch, size]`."""
     numbers = numbers_of(value)
-    if numbers.size != size and (
-        isinstance(value, Mapping | tuple) or numbers.size != size * len(np.atleast_1d(value))
-    ):
+    batch = 1 if isinstance(value, Mapping | tuple) else len(np.atleast_1d(value))
+    if numbers.size not in (size, size * batch):
         raise InputError(
             f"The {what} of {name!r} has {numbers.size} numbers, but should have {size}, or be a batch of such rows."
         )

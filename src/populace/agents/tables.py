@@ -36,15 +36,12 @@ def read_demonstrations(
     frame = read_table(source, text=("episode", "agent", "terminated"))
     clock = first_column(frame.columns, ("step", "time", "t", "timestep")) or "step"
     keys = {"episode": find_column(frame.columns, "episode"), "step": find_column(frame.columns, clock)}
-    keys |= {
-        name: find_column(frame.columns, name)
-        for name in ("agent", "terminated")
-        if matching_columns(frame.columns, name)
-    }
+    for name in ("agent", "terminated"):
+        if matching_columns(frame.columns, name):
+            keys[name] = find_column(frame.columns, name)
     acting = _chosen(frame, actions, "actions?|act") or [find_column(frame.columns, "action")]
-    spare = [
-        name for name in frame.columns if name not in {*keys.values(), *acting} and folded(name) not in _NEVER_OBSERVED
-    ]
+    used = {*keys.values(), *acting}
+    spare = [name for name in frame.columns if name not in used and folded(name) not in _NEVER_OBSERVED]
     observing = _chosen(frame, observations, "obs|observations?") or spare
     if not observing:
         raise DataError("The table has no observations. Add the columns obs_0, obs_1 and so on.")
@@ -52,9 +49,8 @@ def read_demonstrations(
     for column in (keys[name] for name in ("episode", "step", "agent") if name in keys):
         refuse_cells(frame[column], frame[column].is_null().to_numpy(), "Every row needs one.")
     step = _numbers(frame, [keys["step"]], np.float64)[:, 0]
-    refuse_cells(
-        frame[keys["step"]], ~(np.abs(step) < 2**53) | (np.floor(step) != step), "Steps must be whole numbers."
-    )
+    is_whole = (np.abs(step) < 2**53) & (np.floor(step) == step)
+    refuse_cells(frame[keys["step"]], ~is_whole, "Steps must be whole numbers.")
     labels = frame[keys["episode"]].unique(maintain_order=True)
     episode = frame[keys["episode"]].cast(pl.Enum(labels)).to_physical().to_numpy().astype(int)
     starts = np.full(len(labels), np.inf)
@@ -71,6 +67,10 @@ def read_demonstrations(
         flags = None if ended is None else ended[rows]
         tracks[name] = Track(episode[rows], step[rows], _filled(seen[rows]), _filled(done[rows]), flags)
     return Demonstrations(labels.to_list(), tracks)
+
+
+def as_demonstrations(source: Demonstrations | Source) -> Demonstrations:
+    return source if isinstance(source, Demonstrations) else read_demonstrations(source)
 
 
 def write_demonstrations(demonstrations: Demonstrations, path: PathLike) -> None:
@@ -92,9 +92,8 @@ def _chosen(frame: pl.DataFrame, names: Sequence[str] | None, stem: str) -> list
     """The columns named, or else those called `stem` and a number, in the order of the numbers."""
     if names:
         return [find_column(frame.columns, name) for name in ([names] if isinstance(names, str) else names)]
-    matches = {
-        name: match for name in frame.columns if (match := re.fullmatch(rf"(?:{stem})[.\[]?(\d*)]?", folded(name)))
-    }
+    numbered = re.compile(rf"(?:{stem})[.\[]?(\d*)]?")
+    matches = {name: match for name in frame.columns if (match := numbered.fullmatch(folded(name)))}
     found = sorted(matches, key=lambda name: int(matches[name][1] or 0))
     return [find_column(frame.columns, name) for name in found]
 
@@ -104,10 +103,8 @@ def _numbers(frame: pl.DataFrame, columns: Sequence[str], dtype: type = np.float
     for cells in frame.select(columns):
         if cells.dtype.is_nested():
             lists = cells.cast(pl.List(pl.Float64), strict=False)
-            blocks += [
-                lists.list.get(k, null_on_oob=True).to_numpy()
-                for k in range(int(lists.list.len().to_numpy().max(initial=0, where=~lists.is_null().to_numpy())))
-            ]
+            longest = lists.list.len().fill_null(0).to_numpy().max(initial=0)
+            blocks += [lists.list.get(k, null_on_oob=True).to_numpy() for k in range(longest)]
             continue
         numbers = cells.cast(pl.Float64, strict=False)
         refuse_cells(cells, (numbers.is_null() & cells.is_not_null()).to_numpy(), "It must hold numbers.")

@@ -13,7 +13,7 @@ from populace.agents.options import layers
 from populace.agents.roster import as_given, by_agent, moved_to, scene_from, view_fields, view_from
 from populace.errors import InputError, suggestion
 from populace.learning.policies import Actor, Policy, new_policy
-from populace.learning.rounds import named_arrays, refilled
+from populace.learning.pytrees import named_arrays, refilled
 from populace.learning.steps import Box, Role, Scene
 from populace.learning.world import World
 from populace.runtime.display import Block, Result, Table, plain

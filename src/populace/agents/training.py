@@ -1,29 +1,31 @@
-"""Train a team on the world's reward or on a learned one, and record its play."""
+"""Train a team on the world's reward or on a learned one."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
 
-from populace.agents.demonstrations import Demonstrations
 from populace.agents.options import settings_for, view_for, world_seed
 from populace.agents.reward import Reward, as_reward
 from populace.agents.roster import moved_to
-from populace.agents.team import Team, actors_of, watching
-from populace.learning.rounds import Course, digest
+from populace.agents.team import Team, watching
+from populace.learning.pytrees import digest
+from populace.learning.rounds import Course
 from populace.learning.training import train_policies, world_reward
-from populace.runtime.arguments import (
-    whole,
-)
 from populace.runtime.saving import PathLike
 from populace.worlds import load_world
 
 
 def train(
-    world: Any, *, reward: Reward | PathLike | None = None, view: str | None = None, seed: int = 0,
-    checkpoint: PathLike | None = None, watch: Callable[[Team], bool | None] | None = None,
+    world: Any,
+    *,
+    reward: Reward | PathLike | None = None,
+    view: str | None = None,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    watch: Callable[[Team], bool | None] | None = None,
     **settings: Any,
-) -> Team:  # fmt: skip
+) -> Team:
     """Train policies from scratch, by PPO with a central critic.
 
     Args:
@@ -45,10 +47,3 @@ def train(
     paid = world_reward if networks is None else lambda rollout, index: networks[index](rollout)
     trained = train_policies(world, lens, chosen, course, reward=paid)
     return Team(jax.device_get([learner.policy for learner in trained.learners]), chosen.hidden, trained.curve)
-
-
-def record(world: Any, team: Any, episodes: int = 200, *, seed: int = 0) -> Demonstrations:
-    """Demonstrations by a team, its file, `random`, or one of the world's scripts."""
-    world = load_world(world)
-    rollout = world.play(actors_of(team, world), whole("episodes", episodes), world_seed(seed))
-    return Demonstrations.from_rollout(world.roles, jax.device_get(rollout))

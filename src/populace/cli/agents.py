@@ -26,10 +26,19 @@ ViewName = Annotated[str | None, Parameter(help="joint or crowd, in place of the
 
 @app.command(sort_key=0)
 def train(
-    world: WorldName, /, *, out: Path, reward: Path | None = None, rounds: Rounds = None, settings: Settings = None,
-    tuning: Tuning = None, view: ViewName = None, checkpoint: Checkpoint = None, seed: Seed = 0,
+    world: WorldName,
+    /,
+    *,
+    out: Path,
+    reward: Path | None = None,
+    rounds: Rounds = None,
+    settings: Settings = None,
+    tuning: Tuning = None,
+    view: ViewName = None,
+    checkpoint: Checkpoint = None,
+    seed: Seed = 0,
     as_json: JsonFlag = False,
-) -> None:  # fmt: skip
+) -> None:
     """Train a team from scratch: experts on the world's own reward, or newcomers on a learned one.
 
     Args:
@@ -40,10 +49,8 @@ def train(
 
     def compute() -> agents.Team:
         check_outputs([out, checkpoint], [reward])
-        tuned = _tuned(tuning, rounds)
-        team = agents.train(
-            _world(world, settings), reward=reward, view=view, seed=seed, checkpoint=checkpoint, **tuned
-        )
+        tuned, place = _tuned(tuning, rounds), _world(world, settings)
+        team = agents.train(place, reward=reward, view=view, seed=seed, checkpoint=checkpoint, **tuned)
         team.save(out)
         return team
 
@@ -52,9 +59,16 @@ def train(
 
 @app.command(sort_key=1)
 def record(
-    world: WorldName, team: str, /, *, out: Path, episodes: int = 200, settings: Settings = None, seed: Seed = 0,
+    world: WorldName,
+    team: str,
+    /,
+    *,
+    out: Path,
+    episodes: int = 200,
+    settings: Settings = None,
+    seed: Seed = 0,
     as_json: JsonFlag = False,
-) -> None:  # fmt: skip
+) -> None:
     """Write a table of demonstrations.
 
     Args:
@@ -74,12 +88,25 @@ def record(
 
 @app.command(sort_key=2)
 def fit(
-    world: WorldName, demonstrations: Path, /, *, method: str | None = None, out: Path | None = None,
-    out_team: Path | None = None, sees: str | None = None, partners: str = "cloned",
-    observation: list[str] | None = None, action: list[str] | None = None, rounds: Rounds = None,
-    settings: Settings = None, tuning: Tuning = None, view: ViewName = None, checkpoint: Checkpoint = None,
-    seed: Seed = 0, as_json: JsonFlag = False,
-) -> None:  # fmt: skip
+    world: WorldName,
+    demonstrations: Path,
+    /,
+    *,
+    method: str | None = None,
+    out: Path | None = None,
+    out_team: Path | None = None,
+    sees: str | None = None,
+    partners: str = "cloned",
+    observation: list[str] | None = None,
+    action: list[str] | None = None,
+    rounds: Rounds = None,
+    settings: Settings = None,
+    tuning: Tuning = None,
+    view: ViewName = None,
+    checkpoint: Checkpoint = None,
+    seed: Seed = 0,
+    as_json: JsonFlag = False,
+) -> None:
     """Learn a reward, and a team that imitates the experts, from demonstrations.
 
     Args:
@@ -99,14 +126,10 @@ def fit(
             raise InputError("Cloning learns no reward for --out. Save its policies with --out-team.")
         check_outputs([out, out_team, checkpoint], [demonstrations])
         shown = agents.read_demonstrations(demonstrations, observations=observation, actions=action)
-        options: dict[str, Any] = {
-            "sees": sees,
-            "view": view,
-            "partners": partners,
-            "seed": seed,
-            "checkpoint": checkpoint,
-        }
-        result = agents.fit(_world(world, settings), shown, method, **options, **_tuned(tuning, rounds))
+        place, tuned = _world(world, settings), _tuned(tuning, rounds)
+        result = agents.fit(
+            place, shown, method, sees=sees, view=view, partners=partners, seed=seed, checkpoint=checkpoint, **tuned
+        )
         if out:
             result.reward.save(out)
         if out_team:
@@ -118,10 +141,18 @@ def fit(
 
 @app.command(sort_key=3)
 def evaluate(
-    world: WorldName, team: str | None = None, /, *, expert: str | None = None, reward: Path | None = None,
-    against: str | None = None, episodes: int | None = None, settings: Settings = None, seed: Seed = 0,
+    world: WorldName,
+    team: str | None = None,
+    /,
+    *,
+    expert: str | None = None,
+    reward: Path | None = None,
+    against: str | None = None,
+    episodes: int | None = None,
+    settings: Settings = None,
+    seed: Seed = 0,
     as_json: JsonFlag = False,
-) -> None:  # fmt: skip
+) -> None:
     """Score a team, or a learned reward, by the world's true reward.
 
     Args:
@@ -132,21 +163,24 @@ def evaluate(
     """
     from populace import agents
 
-    options: dict[str, Any] = {
-        "expert": expert,
-        "reward": reward,
-        "against": against,
-        "episodes": episodes,
-        "seed": seed,
-    }
-    show(lambda: agents.evaluate(_world(world, settings), team, **options), as_json)
+    def compute() -> agents.Evaluation:
+        place = _world(world, settings)
+        return agents.evaluate(place, team, expert=expert, reward=reward, against=against, episodes=episodes, seed=seed)
+
+    show(compute, as_json)
 
 
 @app.command(sort_key=4)
 def lsbre(
-    game: GameName, /, *, rationality: float = 1.0, out: Path | None = None, episodes: int = 200, seed: Seed = 0,
+    game: GameName,
+    /,
+    *,
+    rationality: float = 1.0,
+    out: Path | None = None,
+    episodes: int = 200,
+    seed: Seed = 0,
     as_json: JsonFlag = False,
-) -> None:  # fmt: skip
+) -> None:
     """Solve a small Markov game for its logistic stochastic best response equilibrium.
 
     Args:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from populace import agents
-from populace.experiments.particles import draw_runs, records_of
 from populace.experiments.runner import Record, Run
+from populace.experiments.scores import draw_runs, records_of
 from populace.runtime.saving import replacing
 
 TASKS = {40: {"64-mixed": False, "64-cooperative": True}, 45: {"81-mixed": False}}

@@ -1,14 +1,11 @@
 """The MA-AIRL paper's three tasks, and the test that it lacks: training afresh on the reward in a changed world."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from populace import agents
 from populace.experiments.runner import Record, Run
-from populace.runtime.saving import save_figure
+from populace.experiments.scores import draw_runs, records_of
 
 TASKS = ("navigation", "communication", "keep-away")
 METHODS = ("ma-airl", "ma-gail", "cloning")
@@ -57,30 +54,5 @@ def one_task(task: str, seed: int, rounds: int | None) -> list[Record]:
     return records_of(task, found)
 
 
-def records_of(task: str, found: dict[str, dict[str, Any]]) -> list[Record]:
-    return [
-        {"task": task, "method": method, "measure": measure, "value": value}
-        for method, measures in found.items()
-        for measure, value in measures.items()
-    ]
-
-
 def draw(records: list[Record], folder: Path) -> list[Path]:
     return [draw_runs(records, METHODS, ("normalised_return", "transfer_return", "pearson"), folder / "particles.png")]
-
-
-def draw_runs(records: list[Record], methods: Sequence[str], measures: Sequence[str], path: Path) -> Path:
-    """One panel a measure, and one dot a run."""
-    from matplotlib.figure import Figure
-
-    tasks = list(dict.fromkeys(record["task"] for record in records))
-    figure = Figure(figsize=(4 * len(measures), 3.4), layout="constrained")
-    for axes, measure in zip(figure.subplots(1, len(measures)), measures, strict=True):
-        for offset, method in zip(np.linspace(-0.2, 0.2, len(methods)), methods, strict=True):
-            runs = [each for each in records if (each["method"], each["measure"]) == (method, measure)]
-            values = np.array([each["value"] for each in runs], float)
-            axes.plot([tasks.index(each["task"]) + offset for each in runs], values, "o", alpha=0.7, label=method)
-        axes.set_xticks(range(len(tasks)), tasks)
-        axes.set_title(measure.replace("_", " "))
-    figure.axes[0].legend()
-    return save_figure(figure, path)

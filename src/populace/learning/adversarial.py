@@ -10,17 +10,19 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from populace.learning.discriminator import airl_logit, discriminator_loss
 from populace.learning.networks import Mlp
-from populace.learning.policies import Actor, Chooser, Mixture
-from populace.learning.ppo import Learner, Rates, descend, improve, new_learner, new_moments
-from populace.learning.rounds import Course, Round, run_rounds
+from populace.learning.optimiser import descend, new_moments
+from populace.learning.policies import Actor, Chooser, Mixture, Policy
+from populace.learning.ppo import Learner, Rates, improve, new_learner
+from populace.learning.rewards import Finding, RewardNetwork, new_reward
+from populace.learning.rounds import Course, Round, cooling, require_finite, run_rounds
+from populace.learning.settings import Settings
 from populace.learning.steps import Rollout, Steps, draw_rows, flat, scenes
-from populace.learning.training import cooling, require_finite
-from populace.learning.views import View, input_sizes, side_mean
-from populace.learning.world import MOST_FOR_JOINT_VIEW, Settings, World, within_bounds
+from populace.learning.views import View, input_sizes
+from populace.learning.world import MOST_FOR_JOINT_VIEW, World
 
 # Adam moves a weight by about its learning rate, and a potential sums many steps' rewards.
 POTENTIAL_SCALE = 10.0
@@ -44,25 +46,9 @@ class Rule(NamedTuple):
     soft: bool = True
     pooled: bool = False
 
-
-class RewardNetwork(eqx.Module):
-    """One role's learned reward."""
-
-    network: Mlp
-    view: View
-    role: int = eqx.field(static=True)
-    pooled: bool = eqx.field(static=True)
-
-    def inputs(self, rollout: Rollout) -> Float[Array, "T B N F"]:
-        steps = rollout[self.role]
-        inputs = self.view.reward_input(
-            self.role, scenes(rollout, slice(-1)), steps.actions, scenes(rollout, slice(1, None))
-        )
-        return side_mean(inputs, steps.acted, self.view.roles[self.role].sides) if self.pooled else inputs
-
-    @eqx.filter_jit
-    def __call__(self, rollout: Rollout) -> Float[Array, "T B N"]:
-        return jnp.where(rollout[self.role].acted, self.network(self.inputs(rollout))[..., 0], 0)
+    @property
+    def future_temperature(self) -> float:
+        return self.temperature if self.soft else 0.0
 
 
 class Evidence(NamedTuple):
@@ -88,14 +74,16 @@ class Contest(NamedTuple):
     losses: np.ndarray
 
 
-def new_reward(view: View, role: int, hidden: Sequence[int], pooled: bool, rng: np.random.Generator) -> RewardNetwork:
-    return RewardNetwork(Mlp([input_sizes(view, role)[2], *hidden, 1], rng, gain=0.01), view, role, pooled)
-
-
 def learn_rewards(
-    world: World, view: View, demonstrations: Rollout, rule: Rule, settings: Settings, course: Course, *,
+    world: World,
+    view: View,
+    demonstrations: Rollout,
+    rule: Rule,
+    settings: Settings,
+    course: Course,
+    *,
     partners: Sequence[Actor] | None = None,
-) -> list[Contest]:  # fmt: skip
+) -> list[Finding]:
     """Learn every role's reward. The rewards in the world's rollouts are never read.
 
     With `partners`, the roles take turns, each among those stand-ins for the other experts. A role is then credited
@@ -124,11 +112,12 @@ def learn_rewards(
             for i, contest in enumerate(contests)
         ]
 
-    contests = run_rounds(
-        [contest for contest, _ in opened], advance, len(casts) * settings.rounds, course,
-        title="Learning rewards", policies=lambda contests: [contest.learner.policy for contest in contests],
-    )  # fmt: skip
-    return [_with_entropy(contest, rule, evidence) for contest, (_, evidence) in zip(contests, opened, strict=True)]
+    def samplers(contests: list[Contest]) -> list[Policy]:
+        return [contest.learner.policy for contest in contests]
+
+    start, rounds = [contest for contest, _ in opened], len(casts) * settings.rounds
+    contests = run_rounds(start, advance, rounds, course, title="Learning rewards", policies=samplers)
+    return [_finding(contest, rule, evidence) for contest, (_, evidence) in zip(contests, opened, strict=True)]
 
 
 def _sampler_seats(agents: int, rule: Rule, settings: Settings, rng: np.random.Generator) -> Any:
@@ -142,15 +131,23 @@ def _sampler_seats(agents: int, rule: Rule, settings: Settings, rng: np.random.G
     return rng.random((settings.copies, agents)) < settings.sampler_share
 
 
-def _with_entropy(contest: Contest, rule: Rule, expert: Evidence) -> Contest:
+def _finding(contest: Contest, rule: Rule, expert: Evidence) -> Finding:
+    reward, losses = _with_entropy(contest, rule, expert), contest.losses[~np.isnan(contest.losses)]
+    recent = contest.memory.reward_input[contest.memory.weight > 0]
+    earned = float(np.mean(jax.jit(Mlp.__call__)(reward.network, recent))) if len(recent) else np.nan
+    confusion = None if rule.judge == "margin" or not len(losses) else losses[-max(len(losses) // 10, 1) :].mean()
+    return Finding(contest.learner.policy, reward, earned, confusion=confusion)
+
+
+def _with_entropy(contest: Contest, rule: Rule, expert: Evidence) -> RewardNetwork:
     """Add to the reward what the sampler earned a step from its entropy.
 
     Where episodes can end, the reward's level decides whether to stay alive. With this added, it decides rightly for a
     learner that is paid no entropy.
     """
     entropy = float(_entropy(contest.learner.policy.chooser, expert.policy_input, expert.action))
-    bias = np.asarray(contest.reward.network.biases[-1]) + np.float32(rule.temperature * rule.soft * entropy)
-    return eqx.tree_at(lambda old: old.reward.network.biases[-1], contest, bias)
+    bias = np.asarray(contest.reward.network.biases[-1]) + np.float32(rule.future_temperature * entropy)
+    return eqx.tree_at(lambda old: old.network.biases[-1], contest.reward, bias)
 
 
 @jax.jit
@@ -172,9 +169,14 @@ def _open(
 
 
 def _round(
-    contest: Contest, expert: Evidence, rollout: Rollout, rule: Rule, settings: Settings, number: int,
+    contest: Contest,
+    expert: Evidence,
+    rollout: Rollout,
+    rule: Rule,
+    settings: Settings,
+    number: int,
     rng: np.random.Generator,
-) -> Contest:  # fmt: skip
+) -> Contest:
     """The judge learns from this rollout and from recent ones; then the sampler learns from the new reward."""
     steps, fresh = rollout[contest.reward.role], settings.reward_updates * settings.batch
     latest = _evidence(contest.reward, rollout, draw_rows(steps.acted, (fresh,), rng), settings.discount)
@@ -194,9 +196,7 @@ def _round(
     )
     reward = RewardNetwork(network, contest.reward.view, contest.reward.role, rule.pooled)
 
-    rates = Rates(
-        settings.rate * pace, rule.temperature, rule.temperature * rule.soft, settings.discount, settings.trace
-    )
+    rates = Rates(settings.rate * pace, rule.temperature, rule.future_temperature, settings.discount, settings.trace)
     learner = improve(contest.learner, rollout, reward(rollout), rates, settings, rng)
     require_finite((loss, learner.value_scale), number)
     contest.losses[number] = loss
@@ -224,7 +224,7 @@ def _gather(reward: RewardNetwork, rollout: Rollout, rows: Any) -> tuple[Array, 
     view, role = reward.view, reward.role
     states, steps = view.state_input(role, scenes(rollout)), rollout[role]
     inputs = view.policy_input(role, scenes(rollout, slice(-1)))
-    actions = within_bounds(view.roles[role], steps.actions)
+    actions = view.roles[role].within_bounds(steps.actions)
     columns = reward.inputs(rollout), states[:-1], states[1:], steps.present[1:], inputs, actions
     return tuple(flat(column)[rows] for column in columns)
 

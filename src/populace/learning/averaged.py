@@ -21,14 +21,14 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from populace.errors import InputError
-from populace.learning.adversarial import RewardNetwork, new_reward
 from populace.learning.policies import Chooser, Policy
 from populace.learning.ppo import advantages
-from populace.learning.rounds import Course, Round, run_rounds
+from populace.learning.rewards import Finding, RewardNetwork, new_reward
+from populace.learning.rounds import Course, Round, require_finite, run_rounds
+from populace.learning.settings import Settings
 from populace.learning.steps import Rollout, draw_rows, scenes
-from populace.learning.training import require_finite
 from populace.learning.views import input_sizes, joined
-from populace.learning.world import Settings, World
+from populace.learning.world import World
 
 MOST_WEIGHTS, MOST_TERMS = 2048, 64
 CLONES = 8
@@ -50,15 +50,9 @@ class Tally(NamedTuple):
     rounds: np.ndarray
 
 
-class Estimate(NamedTuple):
-    reward: RewardNetwork
-    earned: float  # By the clones, a step.
-    agreement: float  # The correlation between the rewards that two halves of the clones give.
-
-
 def averaged_rewards(
     world: World, teams: Sequence[Sequence[Policy]], settings: Settings, course: Course
-) -> list[Estimate]:
+) -> list[Finding]:
     """Each role's reward, from `settings.rounds` of play. `teams` holds `CLONES` clones of the whole team."""
     rng = np.random.default_rng(course.seed)
 
@@ -70,11 +64,10 @@ def averaged_rewards(
         require_finite([tally.gradients for tally in added], now.number)
         return [*tallies[:turn], added, *tallies[turn + 1 :]]
 
-    tallies = run_rounds(
-        [[_open(clone, settings, rng) for clone in team] for team in teams], advance,
-        max(settings.rounds, len(teams)), course, title="Learning rewards", policies=lambda _: list(teams[0]),
-    )  # fmt: skip
-    return [_solve(of_role) for of_role in zip(*tallies, strict=True)]
+    start = [[_open(clone, settings, rng) for clone in team] for team in teams]
+    rounds = max(settings.rounds, len(teams))
+    tallies = run_rounds(start, advance, rounds, course, title="Learning rewards", policies=lambda _: list(teams[0]))
+    return [_solve(clone, of_role) for clone, *of_role in zip(teams[0], *tallies, strict=True)]
 
 
 def _open(clone: Policy, settings: Settings, rng: np.random.Generator) -> Tally:
@@ -109,12 +102,16 @@ def _add(tally: Tally, clone: Policy, rollout: Rollout, settings: Settings, rng:
     gradients = np.mean([_gradients(clone.chooser, *(column[rows] for column in columns)) for rows in chunks], axis=0)
     fisher = _fisher(clone.chooser, *(column[chunks[0, :FISHER_ROWS]] for column in columns[:2]))
     return tally._replace(
-        bellman=bellman, earned=earned, gradients=tally.gradients + gradients, fisher=tally.fisher + np.asarray(fisher),
-        products=tally.products + paid.T @ paid / len(paid), rounds=tally.rounds + 1,
-    )  # fmt: skip
+        bellman=bellman,
+        earned=earned,
+        gradients=tally.gradients + gradients,
+        fisher=tally.fisher + np.asarray(fisher),
+        products=tally.products + paid.T @ paid / len(paid),
+        rounds=tally.rounds + 1,
+    )
 
 
-def _solve(tallies: Sequence[Tally]) -> Estimate:
+def _solve(clone: Policy, tallies: Sequence[Tally]) -> Finding:
     moments = np.array([_moments(tally) for tally in tallies])
     products = np.sum([tally.products for tally in tallies], axis=0) / max(sum(tally.rounds for tally in tallies), 1)
     means, weights = products[-2], _weights(moments.mean(axis=0))
@@ -125,7 +122,7 @@ def _solve(tallies: Sequence[Tally]) -> Estimate:
     pair = np.stack([_weights(half.mean(axis=0)) for half in (moments[::2], moments[1::2])])
     covariance = pair @ (products - np.outer(means, means))[:-1, :-1] @ pair.T
     agreement = covariance[0, 1] / np.sqrt(max(covariance[0, 0] * covariance[1, 1], 1e-12))
-    return Estimate(reward, float(weights @ means[:-1]), float(agreement))
+    return Finding(clone, reward, float(weights @ means[:-1]), agreement=float(agreement))
 
 
 def _moments(tally: Tally) -> np.ndarray:

@@ -55,9 +55,17 @@ class Attention(eqx.Module):
     shape: tuple[int, int, int] = eqx.field(static=True)
 
     def __init__(
-        self, inputs: int, hidden: Sequence[int], outputs: int, rng: np.random.Generator, *,
-        context: int, items: int, value: int, heads: int = 3,
-    ) -> None:  # fmt: skip
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        rng: np.random.Generator,
+        *,
+        context: int,
+        items: int,
+        value: int,
+        heads: int = 3,
+    ) -> None:
         self.shape = (context, items, value)
         self.scorer = Mlp([(inputs - context) // items - value, 16, heads], rng, gain=2.0)
         self.head = Mlp([context + heads * value, *hidden, outputs], rng, gain=0.01)

@@ -6,17 +6,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Bool, Float
 
 from populace.learning.networks import Mlp
+from populace.learning.optimiser import descend, new_moments
 from populace.learning.policies import Chooser, Policy, new_policy
+from populace.learning.settings import Settings
 from populace.learning.steps import Rollout, draw_rows, flat, scenes
 from populace.learning.views import View, input_sizes
-from populace.learning.world import Settings
 
 CLIP = 0.2
-ADAM = optax.flatten(optax.scale_by_adam(b2=0.99, eps=1e-6))
 
 
 class Learner(eqx.Module):
@@ -43,17 +42,6 @@ def new_learner(view: View, role: int, settings: Settings, rng: np.random.Genera
     policy = new_policy(view, role, settings.hidden, rng)
     critic = Mlp([input_sizes(view, role)[1], *settings.critic_hidden, 1], rng, gain=0.1)
     return Learner(policy, critic, new_moments((policy.chooser, critic)), np.zeros((), "f"), np.zeros((), "f"))
-
-
-def new_moments(parameters: Any) -> Any:
-    """Adam's first state, made without compiling."""
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(ADAM.init, parameters))
-
-
-def descend(parameters: Any, gradient: Any, moments: Any, rate: Any) -> tuple[Any, Any]:
-    """One step of Adam."""
-    direction, moments = ADAM.update(gradient, moments)
-    return jax.tree.map(lambda value, change: value - rate * change, parameters, direction), moments
 
 
 def advantages(

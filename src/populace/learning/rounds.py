@@ -1,15 +1,15 @@
 """Run a training loop round by round, with a progress bar and a checkpoint to resume from."""
 
-import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from populace.errors import DataError
+from populace.errors import DataError, NotConverged
+from populace.learning.pytrees import digest, named_arrays, refilled
 from populace.runtime.progress import track
 from populace.runtime.saving import PathLike, load_archive, save_archive
 
@@ -41,9 +41,14 @@ class Course(NamedTuple):
 
 
 def run_rounds(
-    state: State, advance: Callable[[State, Round], State], rounds: int, course: Course, *,
-    title: str, policies: Callable[[State], list[Any]],
-) -> State:  # fmt: skip
+    state: State,
+    advance: Callable[[State, Round], State],
+    rounds: int,
+    course: Course,
+    *,
+    title: str,
+    policies: Callable[[State], list[Any]],
+) -> State:
     """Apply `advance` to a pytree of arrays `rounds` times, starting from the checkpoint if there is one."""
     identity = digest(course.identity, course.seed, title, rounds)
     start = 0
@@ -64,26 +69,17 @@ def run_rounds(
     return state
 
 
-def digest(*things: Any) -> str:
-    """A short fingerprint of pytrees, by the bytes of their arrays and the text of their other leaves."""
-    total = hashlib.sha256()
-    for leaf in jax.tree.leaves(things):
-        total.update(np.asarray(leaf).tobytes() if hasattr(leaf, "shape") else repr(leaf).encode())
-    return total.hexdigest()[:16]
+def cooling(progress: float) -> float:
+    """The share of the first learning rate: all of it for a third of the run, then falling to nothing."""
+    return min(1.0, 1.5 * (1 - progress))
 
 
-def named_arrays(tree: Any) -> dict[str, np.ndarray]:
-    """A pytree's arrays, for an archive."""
-    return {str(index): np.asarray(leaf) for index, leaf in enumerate(jax.tree.leaves(tree))}
-
-
-def refilled(skeleton: State, arrays: Mapping[str, np.ndarray]) -> State:
-    """`skeleton` with the arrays that `named_arrays` took from a pytree like it."""
-    leaves, structure = jax.tree.flatten(skeleton)
-    saved = [arrays[str(index)] for index in range(len(arrays))]
-    if [(leaf.shape, leaf.dtype) for leaf in saved] != [(leaf.shape, leaf.dtype) for leaf in leaves]:
-        raise ValueError("its arrays do not have the expected shapes")
-    return jax.tree.unflatten(structure, saved)
+def require_finite(values: Any, number: int) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(values))):
+        raise NotConverged(
+            f"Training diverged in round {number + 1}. Check that the world's observations and rewards are finite, "
+            "or lower `rate`."
+        )
 
 
 def _keep(path: PathLike, identity: str, done: int, state: Any) -> None:

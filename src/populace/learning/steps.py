@@ -19,10 +19,8 @@ class Box:
     def frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each component's middle and half width (0 and 1 where it is unbounded), and whether it is bounded."""
         bounded = np.isfinite(self.low) & np.isfinite(self.high) & np.less(self.low, self.high)
-        low, high = (
-            np.where(bounded, self.low, -1).astype(np.float32),
-            np.where(bounded, self.high, 1).astype(np.float32),
-        )
+        low = np.where(bounded, self.low, -1).astype(np.float32)
+        high = np.where(bounded, self.high, 1).astype(np.float32)
         return (high + low) / 2, (high - low) / 2, bounded
 
 
@@ -65,20 +63,25 @@ class Role:
         first, counts = np.transpose(self.choices or [(0, self.actions)])
         return first, first + counts - 1
 
+    def within_bounds(self, actions: Any) -> Any:
+        """Our actions as the world takes them."""
+        if not isinstance(self.actions, Box):
+            return actions
+        return actions.clip(np.array(self.actions.low, np.float32), np.array(self.actions.high, np.float32))
+
     def encode(self, parts: np.ndarray) -> np.ndarray:
         """Our form of the environment's actions `[..., parts]`: discrete ones become one number from 0."""
         if isinstance(self.actions, Box):
             return parts.astype(np.float32)
         low, high = self.action_bounds()
-        return np.ravel_multi_index(tuple(np.moveaxis((parts - low).astype(int), -1, 0)), high - low + 1).astype(
-            np.int32
-        )
+        digits = np.moveaxis((parts - low).astype(int), -1, 0)
+        return np.ravel_multi_index(tuple(digits), high - low + 1).astype(np.int32)
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
         """The environment's form `[..., parts]` of our actions."""
-        low, high = self.action_bounds()
         if isinstance(self.actions, Box):
-            return actions.clip(low, high).astype(np.float32)
+            return self.within_bounds(actions).astype(np.float32)
+        low, high = self.action_bounds()
         return np.stack(np.unravel_index(actions, high - low + 1), axis=-1) + low
 
     def blank_actions(self, *shape: int) -> np.ndarray:
@@ -127,6 +130,12 @@ def episode_returns(steps: Steps, rewards: Any = None) -> np.ndarray:
     acted = np.asarray(steps.acted)
     earned = np.where(acted, steps.rewards if rewards is None else rewards, 0)
     return earned.sum(axis=(0, 2), dtype=np.float64) / np.maximum(acted.any(axis=0).sum(axis=1), 1)
+
+
+def mean_of(values: Any, counted: Any) -> float:
+    """The mean of `values` where `counted` holds, or 0 if that is nowhere."""
+    counted = np.asarray(counted)
+    return float(np.asarray(values).sum(where=counted) / max(counted.sum(), 1))
 
 
 def draw_rows(acted: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -73,9 +73,7 @@ class View(eqx.Module):
         space = self.roles[role].actions
         if isinstance(space, Box):
             middle, half, _ = space.frame()
-            return (
-                jnp.clip(actions, np.array(space.low, np.float32), np.array(space.high, np.float32)) - middle
-            ) / half
+            return (self.roles[role].within_bounds(actions) - middle) / half
         return jax.nn.one_hot(actions, space, dtype=jnp.float32)
 
     def own(self, role: int, scene: Scene) -> Float[Array, "... N F"]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from populace.errors import InputError
 from populace.learning.steps import Box, Role
-from populace.worlds.host import HostWorld, Outcome
+from populace.worlds.host import HostWorld, Outcome, blank_outcome
 
 SOLE_AGENT = "agent"
 MOST_ACTIONS = 4096
@@ -131,11 +131,7 @@ class ParallelCopy:
     def outcomes(
         self, observations: Mapping[Any, Any], rewards: Mapping[Any, Any], ended: Mapping[Any, Any]
     ) -> list[Outcome]:
-        outcomes = [
-            Outcome(np.zeros((n, role.observation_size), "f"), np.zeros(n, bool), np.zeros(n, bool), np.zeros(n, "f"))
-            for role in self.roles
-            for n in [len(role.agents)]
-        ]
+        outcomes = [blank_outcome(role) for role in self.roles]
         playing = set(self.environment.agents)
         for name, (role, seat) in self.seats.items():
             outcome = outcomes[role]

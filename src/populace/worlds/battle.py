@@ -14,9 +14,9 @@ from jaxtyping import Array, Float
 from populace.errors import InputError
 from populace.learning.networks import Mlp
 from populace.learning.policies import Actor, Mixture, RandomActor
+from populace.learning.settings import Settings
 from populace.learning.steps import Rollout, Scene
 from populace.learning.views import CrowdView, View, joined
-from populace.learning.world import Settings
 from populace.worlds.adaptors import roles_of
 from populace.worlds.battlefield import ADJACENT, CELL, CELLS, OWN, STAY
 from populace.worlds.host import Copy, HostWorld, Outcome
@@ -37,9 +37,8 @@ class Battle(HostWorld):
         self.environment = lambda: BattleEnv(map_size, horizon, cooperative, literal)
         red, blue = roles_of(self.environment())
         role = replace(red, name="soldier", agents=red.agents + blue.agents, sides=2)
-        super().__init__(
-            lambda: _ArrayCopy(self.environment()), [role], horizon, f"battle {map_size} {cooperative} {literal}"
-        )
+        label = f"battle {map_size} {cooperative} {literal}"
+        super().__init__(lambda: _ArrayCopy(self.environment()), [role], horizon, label)
         self.round_steps, self._cooperative = horizon, cooperative
 
     @property
@@ -68,9 +67,8 @@ class Battle(HostWorld):
         players[np.arange(copies), rng.integers(2, size=copies)] = np.resize(np.roll(rivals, seed), copies)
         players = players.repeat(len(role.agents) // 2, axis=1)
         openings = rng.integers(4 * early, 8, size=(copies, 1)) * (early | rng.integers(2, size=(copies, 1)))
-        actor = Mixture(
-            (Escorted(actors[0], (openings - 0.5) / self.round_steps), Rush(), RandomActor(role), Still()), players
-        )
+        escorted = Escorted(actors[0], (openings - 0.5) / self.round_steps)
+        actor = Mixture((escorted, Rush(), RandomActor(role), Still()), players)
         (steps,) = self.sample([actor], copies, seed, restart=True)
         own = (players == 0) & (np.arange(self.round_steps)[:, None, None] >= openings)
         return (steps._replace(acted=steps.acted & own),)
@@ -80,10 +78,24 @@ class Battle(HostWorld):
 
     def settings(self) -> Settings:
         return Settings(
-            rounds=240, copies=4, discount=0.95, trace=0.7, hidden=(16,), critic_hidden=(32, 32), rate=5e-3, epochs=1,
-            batch=512, softness=0.02, exploration=10.0, reward_hidden=(), reward_rate=1e-2,
-            reward_updates=16, reward_penalty=1e-5, sampler_share=0.5, averaged=True,
-        )  # fmt: skip
+            rounds=240,
+            copies=4,
+            discount=0.95,
+            trace=0.7,
+            hidden=(16,),
+            critic_hidden=(32, 32),
+            rate=5e-3,
+            epochs=1,
+            batch=512,
+            softness=0.02,
+            exploration=10.0,
+            reward_hidden=(),
+            reward_rate=1e-2,
+            reward_updates=16,
+            reward_penalty=1e-5,
+            sampler_share=0.5,
+            averaged=True,
+        )
 
     def fit_settings(self) -> Settings:
         return self.settings()
@@ -109,6 +121,10 @@ def cells_of(observations: Array) -> Float[Array, "... 13 C"]:
     return observations[..., len(OWN) :].reshape(*observations.shape[:-1], len(CELLS), len(CELL))
 
 
+def _own_state(scene: Scene) -> dict[str, Array]:
+    return {name: scene[0].observations[..., k] for k, name in enumerate(OWN)}
+
+
 class CellScorer(eqx.Module):
     """One small network rates each cell as a place to go and as a target, so nothing depends on direction."""
 
@@ -131,9 +147,8 @@ class CellScorer(eqx.Module):
         hidden = jax.nn.relu((first.T @ cells).reshape(len(context), len(CELLS), -1) + context[:, None])
         moves, attacks = (second.T @ hidden.reshape(len(context), -1)).reshape(2, len(CELLS), -1)
         moves = moves + self.habits * (np.arange(len(CELLS)) == STAY)[:, None]
-        return 2 * jnp.concatenate([moves, *(attacks[k : k + 1] for k in ADJACENT)]).T.reshape(
-            *observations.shape[:-1], -1
-        )
+        scores = jnp.concatenate([moves, *(attacks[k : k + 1] for k in ADJACENT)])
+        return 2 * scores.T.reshape(*observations.shape[:-1], -1)
 
 
 class BattleView(CrowdView):
@@ -161,9 +176,7 @@ class BattleView(CrowdView):
     def reward_input(self, role: int, scene: Scene, actions: Array, following: Scene) -> Array:
         if self.sees != "transition":
             return super().reward_input(role, scene, actions, following)
-        before, after = (
-            dict(zip(OWN, jnp.moveaxis(each[0].observations, -1, 0), strict=False)) for each in (scene, following)
-        )
+        before, after = _own_state(scene), _own_state(following)
         events = actions >= len(CELLS), after["landed"], after["felled"], after["health"] < before["health"]
         return jnp.stack(events, axis=-1)
 
@@ -173,9 +186,8 @@ class Rush(eqx.Module):
 
     def act(self, scene: Scene, key: Any) -> Array:
         cells = cells_of(scene[0].observations)
-        blocked, enemy, health, advance = (
-            cells[..., CELL.index(name)] for name in ("blocked", "enemy", "enemy_health", "advance")
-        )
+        blocked, enemy = cells[..., CELL.index("blocked")], cells[..., CELL.index("enemy")]
+        health, advance = cells[..., CELL.index("enemy_health")], cells[..., CELL.index("advance")]
         moves = jnp.where((blocked + enemy > 0) & (np.arange(len(CELLS)) != STAY), -9, advance)
         scores = jnp.concatenate([moves, jnp.where(enemy > 0, 9 - health, -9)[..., ADJACENT]], axis=-1)
         return (scores + jax.random.uniform(key, scores.shape, jnp.float32) / 1000).argmax(axis=-1).astype(jnp.int32)
@@ -188,7 +200,7 @@ class Escorted(eqx.Module):
     until: Any
 
     def act(self, scene: Scene, key: Any) -> Array:
-        early = scene[0].observations[..., OWN.index("time")] < self.until
+        early = _own_state(scene)["time"] < self.until
         return jnp.where(early, Rush().act(scene, key), self.actor.act(scene, key))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from populace.errors import InputError
 from populace.learning.policies import Actor
+from populace.learning.settings import Settings
 from populace.learning.steps import Role, Rollout, Scene, Sight, Steps
-from populace.learning.world import Settings, World, within_bounds
+from populace.learning.world import World
 
 LONGEST_EPISODE = 1000
 MOST_COPIES = 64
@@ -24,6 +25,13 @@ class Outcome(NamedTuple):
     present: Any  # [N]
     playing: Any  # [N]
     rewards: Any  # [N]
+
+
+def blank_outcome(role: Role, *copies: int) -> Outcome:
+    """Arrays to fill, in which nobody is present."""
+    shape = (*copies, len(role.agents))
+    observations = np.zeros((*shape, role.observation_size), np.float32)
+    return Outcome(observations, np.zeros(shape, bool), np.zeros(shape, bool), np.zeros(shape, np.float32))
 
 
 class Copy(Protocol):
@@ -82,16 +90,7 @@ class _Batch:
 
     def __init__(self, world: HostWorld, copies: list[Copy]) -> None:
         self.roles, self.limit, self.copies = world.roles, world.limit or LONGEST_EPISODE, copies
-        shapes = [(len(copies), len(role.agents)) for role in world.roles]
-        self.now = [
-            Outcome(
-                np.zeros((*shape, role.observation_size), "f"),
-                np.zeros(shape, bool),
-                np.zeros(shape, bool),
-                np.zeros(shape, "f"),
-            )
-            for shape, role in zip(shapes, world.roles, strict=True)
-        ]
+        self.now = [blank_outcome(role, len(copies)) for role in world.roles]
         self.ages = np.zeros(len(copies), int)
 
     def run(self, actors: Sequence[Actor], steps: int, seed: int, *, restart: bool, endless: bool) -> Rollout:
@@ -109,10 +108,9 @@ class _Batch:
             running = np.any([each.any(axis=1) for each in acted], axis=0)
             if not (endless or running.any()):
                 break
-            actions = [
-                np.asarray(each) for each in _act(structure, leaves, seen[-1], np.array([seed, number], np.uint32))
-            ]
-            bounded = [within_bounds(role, each) for role, each in zip(self.roles, actions, strict=True)]
+            key = np.array([seed, number], np.uint32)
+            actions = [np.asarray(each) for each in _act(structure, leaves, seen[-1], key)]
+            bounded = [role.within_bounds(each) for role, each in zip(self.roles, actions, strict=True)]
             self.ages += running
             for index, copy in enumerate(self.copies):
                 if running[index]:
@@ -120,9 +118,8 @@ class _Batch:
                 elif endless:
                     self._reset(index, rng)
             seen.append(self._scene())
-            done.append(
-                [(a, b, np.where(b, now.rewards, 0)) for a, b, now in zip(actions, acted, self.now, strict=True)]
-            )
+            paid = [np.where(each, now.rewards, 0) for each, now in zip(acted, self.now, strict=True)]
+            done.append(list(zip(actions, acted, paid, strict=True)))
         return tuple(self._steps(role, seen, done) for role in range(len(self.roles)))
 
     def _steps(self, role: int, seen: list[Scene], done: list[Any]) -> Steps:

@@ -12,9 +12,10 @@ from jaxtyping import Array, PRNGKeyArray
 
 from populace.errors import InputError
 from populace.learning.policies import Actor
+from populace.learning.settings import Settings
+from populace.learning.simulator import Simulator, parameter
 from populace.learning.steps import Box, Role, Rollout, Scene, Sight
 from populace.learning.views import CrowdView, View, joined
-from populace.learning.world import Settings, Simulator, parameter
 
 
 class Gains(eqx.Module):
@@ -55,9 +56,8 @@ class LinearQuadratic(Simulator):
 
     def reset(self, key: PRNGKeyArray) -> Array:
         mean_key, key = jax.random.split(key)
-        return jax.random.uniform(mean_key, (), jnp.float32, -3, 3) + jax.random.normal(
-            key, (self.agents,), jnp.float32
-        )
+        mean = jax.random.uniform(mean_key, (), jnp.float32, -3, 3)
+        return mean + jax.random.normal(key, (self.agents,), jnp.float32)
 
     def observe(self, state: Array) -> Scene:
         return (Sight(state[:, None], jnp.ones(self.agents, bool)),)
@@ -87,10 +87,22 @@ class LinearQuadratic(Simulator):
 
     def settings(self) -> Settings:
         return Settings(
-            rounds=300, copies=16, discount=self.discount, trace=0.3, hidden=(), critic_hidden=(), rate=1e-2, epochs=1,
-            batch=4096, temperature=1.0, exploration=1.0, reward_hidden=(), reward_rate=6e-3, reward_penalty=0.0,
+            rounds=300,
+            copies=16,
+            discount=self.discount,
+            trace=0.3,
+            hidden=(),
+            critic_hidden=(),
+            rate=1e-2,
+            epochs=1,
+            batch=4096,
+            temperature=1.0,
+            exploration=1.0,
+            reward_hidden=(),
+            reward_rate=6e-3,
+            reward_penalty=0.0,
             memory=2,
-        )  # fmt: skip
+        )
 
     def fit_settings(self) -> Settings:
         return replace(self.settings(), rounds=600)

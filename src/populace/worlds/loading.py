@@ -12,11 +12,7 @@ from populace.games.markov import MarkovGame
 from populace.games.parameters import Chance, Count, Positive, checked
 from populace.learning.views import CrowdView, View
 from populace.learning.world import World
-from populace.runtime.arguments import (
-    one_of,
-    require_known,
-    spelled,
-)
+from populace.runtime.arguments import one_of, require_known, spelled
 from populace.runtime.user_code import from_file, member_of, names_a_file, reported
 from populace.worlds.adaptors import adapt
 from populace.worlds.markov import MarkovWorld
@@ -71,9 +67,8 @@ def load_world(source: Any, /, **parameters: Any) -> World:
     if isinstance(first, World):
         return first
     kinds = {"horizon": Count, "shared": bool}
-    return adapt(
-        found, label=label, **{key: checked("the world", key, value, kinds[key]) for key, value in parameters.items()}
-    )
+    options = {key: checked("the world", key, value, kinds[key]) for key, value in parameters.items()}
+    return adapt(found, label=label, **options)
 
 
 def view_class(kind: str) -> type[View]:

@@ -1,7 +1,6 @@
 """A small Markov game as a world, in which every agent observes the state's number."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -11,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from populace.games.markov import MarkovGame
+from populace.learning.settings import Settings
+from populace.learning.simulator import Simulator
 from populace.learning.steps import Role, Scene, Sight
-from populace.learning.world import Settings, Simulator
 
 
 class MarkovWorld(Simulator):
@@ -24,11 +24,12 @@ class MarkovWorld(Simulator):
 
     @classmethod
     def of(cls, game: MarkovGame) -> "MarkovWorld":
-        rewards, transition, initial = (
-            table.astype(np.float32) for table in (game.rewards, game.transition, game.initial)
-        )
         return cls(
-            rewards=rewards, transition=transition, initial=initial, horizon=game.horizon, discount=game.discount
+            rewards=game.rewards.astype(np.float32),
+            transition=game.transition.astype(np.float32),
+            initial=game.initial.astype(np.float32),
+            horizon=game.horizon,
+            discount=game.discount,
         )
 
     @property
@@ -44,9 +45,8 @@ class MarkovWorld(Simulator):
 
     def step(self, state: Array, actions: Sequence[Array], key: PRNGKeyArray) -> tuple[Array, list[Array]]:
         cell = (state, *(action[0] for action in actions))
-        return jax.random.categorical(key, jnp.log(self.transition[cell])), [
-            table[cell][None] for table in self.rewards
-        ]
+        rewards = [table[cell][None] for table in self.rewards]
+        return jax.random.categorical(key, jnp.log(self.transition[cell])), rewards
 
     def settings(self) -> Settings:
-        return replace(Settings(), copies=max(1024 // self.horizon, 16), discount=min(self.discount, 0.99))
+        return Settings(copies=max(1024 // self.horizon, 16), discount=min(self.discount, 0.99))

@@ -11,9 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from populace.learning.policies import Actor
+from populace.learning.settings import Settings
+from populace.learning.simulator import Simulator, parameter
 from populace.learning.steps import Role, Scene, Sight
 from populace.learning.views import View
-from populace.learning.world import Settings, Simulator, parameter
 from populace.worlds import geometry, scripts
 
 TIME_STEP = 0.1
@@ -64,10 +65,22 @@ class ParticleWorld(Simulator):
 
     def settings(self) -> Settings:
         return Settings(
-            rounds=150, copies=128, discount=0.93, trace=0.7, hidden=(32,), critic_hidden=(32, 32), rate=6e-3, epochs=1,
-            batch=512, softness=0.01, exploration=5.0,
-            reward_hidden=(), reward_rate=5e-2, reward_updates=16, reward_penalty=1e-5,
-        )  # fmt: skip
+            rounds=150,
+            copies=128,
+            discount=0.93,
+            trace=0.7,
+            hidden=(32,),
+            critic_hidden=(32, 32),
+            rate=6e-3,
+            epochs=1,
+            batch=512,
+            softness=0.01,
+            exploration=5.0,
+            reward_hidden=(),
+            reward_rate=5e-2,
+            reward_updates=16,
+            reward_penalty=1e-5,
+        )
 
     def moved(self, state: Particles, moves: Array) -> Particles:
         """Positions advance with the old velocities, so a push shows in the position one step later."""
@@ -103,9 +116,8 @@ class Navigation(ParticleWorld):
         state = self.moved(state, actions[0])
         first, second, third = (geometry.length(state.landmarks - position) for position in state.positions)
         uncovered = sum(jnp.minimum(jnp.minimum(first, second), third))
-        bumps = sum(
-            geometry.length(state.positions - jnp.roll(state.positions, shift, 0)) < self.contact for shift in (1, 2)
-        )
+        gaps = (geometry.length(state.positions - jnp.roll(state.positions, shift, 0)) for shift in (1, 2))
+        bumps = sum(gap < self.contact for gap in gaps)
         return state, [-jnp.add(uncovered, bumps) / 2]
 
     def view(self) -> View:
