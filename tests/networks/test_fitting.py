@@ -6,7 +6,8 @@ from oracles import social_capital as oracle
 from scipy import optimize, special
 
 from populace import DataError, networks
-from populace.networks import Greedy, NetworkGame, fit, grow, link_choices
+from populace.networks import Greedy, NetworkGame, fit, grow
+from populace.networks.motives import link_choices
 
 
 def simulated(weights, *, nodes=100, steps=5, seed=0):

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from populace import DataError, InputError, networks
-from populace.networks import NetworkGame, dqn, grow, shared, train
+from populace.networks import NetworkGame, grow, train
+from populace.networks.learners import dqn, shared, shared_training
 from populace.networks.moves import legal_moves
 from populace.networks.players import Turn
 from populace.runtime.saving import save_archive
@@ -82,9 +83,9 @@ def test_the_shared_gradient_is_that_of_the_expected_gain():
         hidden = np.maximum(np.maximum(inputs @ p["first"] + p["first_bias"], 0) @ p["second"] + p["second_bias"], 0)
         odds = np.exp(hidden @ p["last"])
         chance = odds / np.bincount(moves.movers, odds)[moves.movers]
-        return -chance @ (gains - shared._ENTROPY * np.log(chance)) / 6
+        return -chance @ (gains - shared_training._ENTROPY * np.log(chance)) / 6
 
-    assert_is_gradient(shared.gradient(parameters, inputs, moves, gains), loss, parameters)
+    assert_is_gradient(shared_training.gradient(parameters, inputs, moves, gains), loss, parameters)
 
 
 def thesis_q(p, agent, target, weights):

@@ -8,10 +8,7 @@ import numpy as np
 
 from populace.errors import InputError
 from populace.networks.graph import Network, seeded_igraph
-from populace.runtime.arguments import (
-    one_of,
-    whole,
-)
+from populace.runtime.arguments import one_of, whole
 
 Pairs = list[tuple[int, int]]
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from populace.networks.graph import Network
-from populace.networks.kernels import Array, in_parts, kernel
+from populace.networks.kernels import Array, in_parts, inner_kernel, kernel
 from populace.networks.moves import Moves
 from populace.runtime.blas import one_blas_thread
 
@@ -120,7 +120,7 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
     return inverse
 
 
-@kernel
+@inner_kernel
 def _remaining_neighbours(row: Array, degrees: Array, node: int, others: Array, ratios: Array) -> int:
     count = 0
     for other in range(len(row)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from populace.networks.graph import Network
-from populace.networks.kernels import Array, in_parts, kernel
+from populace.networks.kernels import Array, in_parts, inner_kernel, kernel
 from populace.networks.moves import Moves
 
 UNREACHED = 2**28  # Three of these still add up within 32 bits.
@@ -64,7 +64,8 @@ def bridging_gains(network: Network, tables: PathTables, moves: Moves) -> np.nda
 
     def for_movers(part: np.ndarray) -> None:
         tree, ratios = np.empty((4, network.size + 1), np.uint32), np.empty((2, network.size + 1))
-        _gains(network.starts, network.neighbours, *tables, *moves, part, *tree, *ratios, gains)
+        options = moves.agents, moves.offsets, moves.targets
+        _gains(network.starts, network.neighbours, *tables, *options, part, *tree, *ratios, gains)
 
     in_parts(for_movers, np.arange(len(moves.agents)), work=100 * len(moves.agents) * network.size)
     return gains
@@ -74,7 +75,7 @@ def _search_space(network: Network) -> np.ndarray:
     return np.empty((3, max(network.size, len(network.neighbours) // 2) + 1), np.uint32)
 
 
-@kernel
+@inner_kernel
 def _search(
     starts: Array,
     neighbours: Array,
@@ -173,7 +174,7 @@ def _route_over_link(
                 distance[s, t] = distance[t, s] = length
 
 
-@kernel
+@inner_kernel
 def _grow_tree(starts: Array, neighbours: Array, root: int, order: Array, children: Array, seen: Array) -> int:
     """A breadth-first tree: the children of `order[k]` are `order[children[k]:children[k + 1]]`."""
     for node in range(len(seen)):

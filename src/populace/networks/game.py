@@ -9,10 +9,7 @@ from populace.errors import GameError
 from populace.networks.graph import ring
 from populace.networks.position import Position, Scales
 from populace.networks.reading import GraphSource, read_network, read_weights
-from populace.runtime.arguments import (
-    checked_seed,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, whole
 
 CORE_WEIGHT = 1 / 700
 

@@ -11,10 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from populace.errors import InputError, suggestion
-from populace.runtime.arguments import (
-    checked_seed,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, whole
 
 if TYPE_CHECKING:
     import igraph

@@ -10,14 +10,12 @@ import numpy as np
 from populace.errors import InputError
 from populace.networks.game import NetworkGame
 from populace.networks.graph import Network
+from populace.networks.learners.training import LEARNERS, find_player
 from populace.networks.measures import Measures, measure
 from populace.networks.players import Player, Turn, lineup, play_round
 from populace.networks.position import Position
-from populace.networks.training import LEARNERS, find_player
 from populace.networks.writing import write_by_name, write_network
-from populace.runtime.arguments import (
-    checked_seed,
-)
+from populace.runtime.arguments import checked_seed
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Block, Result, plain
 from populace.runtime.progress import track

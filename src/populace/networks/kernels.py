@@ -1,7 +1,7 @@
 """How this package compiles its loops and spreads them over threads."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from populace.runtime.parallel import thread_map
 Array = np.ndarray
 Outcome = TypeVar("Outcome")
 
-# Sums may be reordered, so that they vectorise.
-kernel = compiled(nogil=True, fastmath={"reassoc", "contract"})
+# Sums may be reordered, so that they vectorise. A kernel makes no arrays, and compiles faster without reference counts.
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "_nrt": False}
+kernel = compiled(**_OPTIONS)
+inner_kernel = compiled(**_OPTIONS, no_cpython_wrapper=True)
+"""For a loop that only kernels call."""
 
 _WORTH_THREADS = 5e7
 _PARTS = 16

@@ -1,7 +1,8 @@
 """The legal moves: an agent may link to any node exactly two steps away."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,18 +12,19 @@ from populace.networks.kernels import Array, kernel
 _MOVES_AT_ONCE = 200_000
 
 
-class Moves(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Moves:
     """`agents[k]` may link to any of `targets[offsets[k]:offsets[k + 1]]`, which are never none."""
 
     agents: np.ndarray
     offsets: np.ndarray
     targets: np.ndarray
 
-    @property
+    @cached_property
     def counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
-    @property
+    @cached_property
     def movers(self) -> np.ndarray:
         """The agent of each move."""
         return self.spread(self.agents)
@@ -32,7 +34,7 @@ class Moves(NamedTuple):
         return Moves(self.agents[chosen], np.append(0, self.counts[chosen].cumsum()), self.targets[self.spread(chosen)])
 
     def spread(self, per_agent: np.ndarray) -> np.ndarray:
-        return np.repeat(per_agent, self.counts, axis=0)
+        return per_agent.repeat(self.counts, axis=0)
 
     def total(self, per_move: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_move, self.offsets[:-1])

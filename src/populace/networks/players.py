@@ -10,9 +10,7 @@ from populace.errors import InputError
 from populace.networks.game import NetworkGame
 from populace.networks.moves import Moves, moves_in_batches
 from populace.networks.position import Position
-from populace.runtime.arguments import (
-    number,
-)
+from populace.runtime.arguments import number
 
 
 class Turn(NamedTuple):

@@ -10,9 +10,7 @@ from populace.networks.bonding import bonding_capital, bonding_gains, green_matr
 from populace.networks.bridging import PathTables, bridging_gains, link_tables, pair_scale, path_sums, path_tables
 from populace.networks.graph import Network
 from populace.networks.moves import Moves
-from populace.runtime.arguments import (
-    number,
-)
+from populace.runtime.arguments import number
 from populace.runtime.blas import one_blas_thread
 
 MOST_NODES_FOR_GAINS = 5_000

@@ -1,4 +1,4 @@
-"""The default learner: one small network for all agents, which sees only the mover's two-hop view.
+"""Train the shared network.
 
 The thesis learns from one noisy reward for each link made. In training we can compute the exact gain of every link
 that an agent could have made, so each decision teaches about all its options, and free of the others' noise.
@@ -13,16 +13,12 @@ import numpy as np
 from populace.learning.adam import Adam, Parameters
 from populace.networks.game import NetworkGame
 from populace.networks.graph import Network
+from populace.networks.learners.features import describe_moves
+from populace.networks.learners.shared import SharedPolicy, inputs_of, layers
 from populace.networks.moves import Moves
 from populace.networks.players import Player, Turn, lineup, play_round
 from populace.networks.position import Position
-from populace.networks.views import FEATURES, describe_moves
 from populace.runtime.progress import track
-from populace.runtime.saving import PathLike, save_archive
-
-SHAPES = {
-    "first": (2 * len(FEATURES) + 1, 48), "first_bias": (48,), "second": (48, 32), "second_bias": (32,), "last": (32,)
-}  # fmt: skip
 
 _ROUNDS = 1_000
 _RATE = 0.005
@@ -31,31 +27,6 @@ _LESSONS_PER_UPDATE = 3
 _AGENTS_PER_LESSON = 25
 _OTHER_WEIGHTS = 0.2
 _TRAINING_NODES = 150
-
-
-@dataclass(frozen=True, repr=False)
-class SharedPolicy(Player):
-    """Scores a link from counts in the mover's view and from its weight. It runs on any graph, with any weights."""
-
-    parameters: Parameters
-    episodes: int = 0
-    name = "learned"
-    tolerance = 1e-5
-
-    @classmethod
-    def untrained(cls, rng: np.random.Generator) -> "SharedPolicy":
-        spread = {"first": SHAPES["first"][0] ** -0.5, "second": 0.2, "last": 0.03}
-        return cls({name: rng.normal(0, spread.get(name, 0), shape).astype("f4") for name, shape in SHAPES.items()})
-
-    def scores(self, turn: Turn, moves: Moves, rng: np.random.Generator) -> np.ndarray:
-        features = describe_moves(turn.position.network, moves, turn.weights)
-        return _layers(self.parameters, _inputs(features, moves, turn.weights[moves.agents]))[-1]
-
-    def save(self, path: PathLike) -> None:
-        save_archive(path, "network policy", {"learner": "shared", "episodes": self.episodes}, self.parameters)
-
-    def __repr__(self) -> str:
-        return f"One network shared by all agents, trained for {self.episodes} episodes."
 
 
 class Lesson(NamedTuple):
@@ -95,7 +66,7 @@ def train_shared(
 
 def gradient(parameters: Parameters, inputs: np.ndarray, moves: Moves, gains: np.ndarray) -> Parameters:
     """The gradient of minus the agents' mean expected gain and entropy bonus, when they choose by softmax."""
-    first, second, scores = _layers(parameters, inputs)
+    first, second, scores = layers(parameters, inputs)
     log_chance = moves.log_softmax(scores)
     chance, worth = np.exp(np.maximum(log_chance, -30)), gains - _ENTROPY * log_chance
     at_scores = (chance * (moves.spread(moves.total(chance * worth)) - worth) / len(moves.agents)).astype(inputs.dtype)
@@ -122,7 +93,7 @@ class _Student(Player):
         gains = some.centred(turn.position.bonding_gains(some)), some.centred(turn.position.bridging_gains(some))
         if np.abs(gains).max() > 1e-12:  # On the bare ring, every move is as good as any other.
             self.lessons.append(Lesson(some.counts, turn.weights[some.agents], features[moves.spread(chosen)], *gains))
-        scores = _layers(self.policy.parameters, _inputs(features, moves, turn.weights[moves.agents]))[-1]
+        scores = layers(self.policy.parameters, inputs_of(features, moves, turn.weights[moves.agents]))[-1]
         return scores + rng.gumbel(size=len(scores))
 
 
@@ -134,18 +105,7 @@ def _exercise(lesson: Lesson, rng: np.random.Generator) -> tuple[np.ndarray, Mov
     weights = np.where(rng.random(len(agents)) < _OTHER_WEIGHTS, redrawn, lesson.weights)
     gains = lesson.bridging + moves.spread(weights) * (lesson.bonding - lesson.bridging)
     spread = np.sqrt(moves.total(gains**2) / lesson.counts) + 1e-9
-    return _inputs(lesson.features, moves, weights), moves, gains / moves.spread(spread)
-
-
-def _inputs(features: np.ndarray, moves: Moves, weights: np.ndarray) -> np.ndarray:
-    """Each move's features, as they are and against the agent's other moves, and the agent's weight."""
-    return np.column_stack([features / 2, moves.centred(features), moves.spread(2 * weights - 1).astype("f4")])
-
-
-def _layers(parameters: Parameters, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    first = np.maximum(inputs @ parameters["first"] + parameters["first_bias"], 0)
-    second = np.maximum(first @ parameters["second"] + parameters["second_bias"], 0)
-    return first, second, second @ parameters["last"]
+    return inputs_of(lesson.features, moves, weights), moves, gains / moves.spread(spread)
 
 
 def _training_part(network: Network, learners: np.ndarray, rng: np.random.Generator) -> np.ndarray:

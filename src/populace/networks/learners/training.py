@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 
 from populace.errors import InputError, NotConverged
-from populace.networks import dqn, shared
 from populace.networks.game import NetworkGame
+from populace.networks.learners import dqn, shared
+from populace.networks.learners.dqn_training import train_dqn
+from populace.networks.learners.shared_training import train_shared
 from populace.networks.players import Greedy, Player, Random
-from populace.runtime.arguments import (
-    checked_seed,
-    one_of,
-    spelled,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, one_of, spelled, whole
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.saving import PathLike, load_archive
 
@@ -53,9 +50,9 @@ def train(
     rng = np.random.default_rng([seed, 1])
     with one_blas_thread():
         if method == "dqn":
-            policy = dqn.train_dqn(game, episodes=episodes, others=others, rng=rng, clock=clock)
+            policy = train_dqn(game, episodes=episodes, others=others, rng=rng, clock=clock)
         else:
-            policy = shared.train_shared(game, episodes=episodes, others=others, rng=rng)
+            policy = train_shared(game, episodes=episodes, others=others, rng=rng)
     if not all(np.isfinite(array).all() for array in policy.parameters.values()):
         raise NotConverged("Training diverged. Try another seed, or the shared network.")
     return policy
