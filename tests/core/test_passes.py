@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 from types import SimpleNamespace
 
 import jax
@@ -9,6 +10,7 @@ from scipy.optimize import fsolve
 from scipy.special import log_softmax, logsumexp
 
 from populace.core import stationary
+from populace.core.blocks import rewritten, summed
 from populace.core.choice import average, soft_policy
 from populace.core.fixed_point import feedback, fixed_point
 from populace.core.passes import respond
@@ -36,6 +38,42 @@ def test_operators_agree_with_their_full_tables():
         np.testing.assert_allclose(np.broadcast_to(operator.expect(jnp.asarray(value)), (4, 4)), full @ value)
         np.testing.assert_allclose(operator.push(mass), np.tensordot(mass, full, 2))
         np.testing.assert_allclose(operator.chain(mass), np.einsum("sa,sat->st", mass, full))
+
+
+@pytest.mark.parametrize("kind", ["same chances", "own chances", "no pattern"])
+def test_a_prepared_sparse_operator_is_its_table(kind):
+    rng, states = np.random.default_rng(0), 300
+    successors = np.clip(np.arange(states)[:, None, None] + np.array([[-17, 0, 1], [0, 2, 40]]), 0, states - 1)
+    chances = rng.dirichlet(np.ones(3), (1 if kind == "same chances" else states, 2)) * np.ones((states, 1, 1))
+    odd = rng.random((states, 2)) < (0.9 if kind == "no pattern" else 0.1)
+    successors[odd], chances[odd] = rng.integers(states, size=(odd.sum(), 3)), [0.7, 0, 0.3]
+    table = np.zeros((states, 2, states))
+    np.add.at(table, (*np.indices(successors.shape)[:2], successors), chances)
+    value, mass = rng.normal(size=(2, states)), rng.random((2, states, 2))
+
+    operator = Sparse(successors, chances).prepared()
+
+    assert (operator.stencil is None) == (kind == "no pattern")
+    np.testing.assert_allclose(jax.jit(Sparse.expect)(operator, value), np.einsum("sat,gt->gsa", table, value))
+    np.testing.assert_allclose(jax.jit(Sparse.push)(operator, mass), np.tensordot(mass, table, 2))
+
+
+def test_a_table_of_mostly_zeros_is_thinned_and_no_other():
+    rng = np.random.default_rng(0)
+    table, value = random_sparse(rng, 60, 2)[1], rng.normal(size=60)
+    by_type = np.stack([table, table[..., ::-1]])
+    thin = Dense(table).thinned()
+    assert thin.successors.shape == (60, 2, 3)
+    np.testing.assert_allclose(thin.expect(value), table @ value)
+    assert isinstance(Dense(by_type).thinned(), Dense)
+
+
+def test_work_in_blocks_meets_every_row_once():
+    table, scale = (np.random.default_rng(0).random((3, 12_007, width)) for width in (3, 1))
+    changed = jax.jit(partial(rewritten, lambda rows, by: by * rows.cumsum(-1)))(table, scale)
+    (total,) = jax.jit(partial(summed, lambda rows: (rows.max(-1),)))(table)
+    np.testing.assert_allclose(changed, scale * table.cumsum(-1))
+    assert total == pytest.approx(table.max(-1).sum(), rel=1e-12)
 
 
 def test_soft_response_is_a_softmax_over_whole_plans():

@@ -82,19 +82,21 @@ def test_a_walk_on_a_grid_is_its_table_of_moves(shape, wrap):
     arguments = {"initial": generator.dirichlet(np.ones(space.size)), "actions": 3, "horizon": 3, "transition": table}
     arguments["reward"] = generator.normal(size=(space.size, 3))
     policy = generator.dirichlet(np.ones(3), (3, space.size))
-    for form in (space.walk(steps, slips=slips, chances=[0.5, 0.3, 0.2]), scipy.sparse.coo_array(table)):
+    for form in (space.walk(steps, slips=slips, chances=[0.5, 0.3, 0.2]), scipy.sparse.coo_array(table), table):
         assert_scores_as(Game(**arguments | {"transition": form}), arguments, policy)
 
 
-def test_a_grid_too_large_for_the_cache_moves_as_its_table_does():
-    space, generator = Space(600, 501), np.random.default_rng(0)
-    walk, cells = space.walk(noise=0.2), np.arange(space.size)
-    successors = walk.lead(cells[:, None, None], np.arange(5)[:, None], np.arange(5))
-    value, mass = generator.random(space.size), generator.random((space.size, 5))
+@pytest.mark.parametrize("shape", [(7,), (4, 1), (3, 4, 5)])
+def test_a_grid_of_any_dimension_moves_several_types_as_its_table_does(shape):
+    space, generator = Space(*shape), np.random.default_rng(0)
+    walk, moves = space.walk(noise=0.2), np.arange(len(space.neighbours))
+    successors = walk.lead(np.arange(space.size)[:, None, None], moves[:, None], moves)
+    table = np.einsum("sabt,b->sat", np.eye(space.size)[successors], walk.chances)
+    value, mass = generator.random((2, space.size)), generator.random((2, space.size, len(moves)))
     with jax.enable_x64(True):
         expected, pushed = jax.jit(walk.expect)(value), jax.jit(walk.push)(mass)
-    np.testing.assert_allclose(expected, value[successors] @ walk.chances)
-    np.testing.assert_allclose(pushed, np.bincount(successors.ravel(), (mass[..., None] * walk.chances).ravel()))
+    np.testing.assert_allclose(expected, np.einsum("sat,yt->ysa", table, value))
+    np.testing.assert_allclose(pushed, np.tensordot(mass, table, 2))
 
 
 def test_landing_between_points_keeps_the_mean():

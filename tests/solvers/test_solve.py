@@ -92,7 +92,7 @@ def test_a_large_game_is_swept_as_a_small_one_is():
         game = Game(initial=ring.uniform, actions=3, horizon=4, reward=reward, transition=ring.walk(noise=0.2))
         return populace.solve(game, temperature=0.3)
 
-    np.testing.assert_allclose(solved(600).policy, np.tile(solved(1).policy, (1, 600, 1)), atol=1e-7)
+    np.testing.assert_allclose(solved(1700).policy, np.tile(solved(1).policy, (1, 1700, 1)), atol=1e-7)
 
 
 def test_a_game_with_no_equilibrium_never_looks_solved():

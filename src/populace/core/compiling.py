@@ -1,10 +1,11 @@
-"""`jax.jit` with the compiler's options set for programs of many small loops, or for those of a few large ones."""
+"""Steering XLA: its options for programs of many small loops or a few large ones, and what it keeps in memory."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 Table = jax.Array | np.ndarray
@@ -28,7 +29,17 @@ def wide_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 def stored(array: jax.Array) -> jax.Array:
     """`array`, computed once. XLA repeats a sum inside every loop that reads it, but never a quotient."""
-    return array / jax.lax.optimization_barrier(jax.numpy.ones_like(array))
+    return array / jax.lax.optimization_barrier(jnp.ones_like(array))
+
+
+def side_by_side(arrays: list[jax.Array]) -> jax.Array:
+    """`jnp.stack(arrays, -1)`, for which XLA would pass over the whole result once for each array."""
+    if len(arrays) > 9:
+        return jnp.stack(arrays, -1)
+    joined = jnp.broadcast_to(arrays[0][..., None], (*arrays[0].shape, len(arrays)))
+    for position, array in enumerate(arrays[1:], 1):
+        joined = jnp.where(jnp.arange(len(arrays)) == position, array[..., None], joined)
+    return joined
 
 
 def _jit(function: Callable[..., Any], wanted: tuple[tuple[str, Any], ...], options: dict) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """Moves on a regular grid, as shifts of whole arrays: no table of successors is stored or read."""
 
+import math
 from dataclasses import dataclass, field
 
 import jax
@@ -7,12 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from populace.core.compiling import Table, stored
+from populace.core.compiling import Table, side_by_side, stored
 
 Offsets = tuple[tuple[int, ...], ...]
-
-_UNCACHED = 1_500_000
-"""From this many states times actions, fewer passes over memory are worth more arithmetic."""
 
 
 @jax.tree_util.register_dataclass
@@ -35,20 +33,22 @@ class Grid:
         margins = [(0, 0)] * len(groups) + [(width, width) for width in stride + drift]
         padded = jnp.pad(value.reshape(*groups, *self.shape), margins, "wrap" if self.wrap else "edge")
         blurred = stored(self._blur(padded, 1, self.shape + 2 * stride))
-        landed = [_window(blurred, stride + step, self.shape) for step in self.steps]
-        return _side_by_side(landed).reshape(*value.shape, len(landed))
+        # In a copy that is cropped for a step's sideways part, the rest of that step is one run of the memory.
+        sideways, band = sorted({step[1:] for step in self.steps}), (self.shape[0] + 2 * stride[0], *self.shape[1:])
+        bands = [_window(blurred, np.append(0, stride[1:] + np.array(side, int)), band) for side in sideways]
+        table = jnp.concatenate(bands, len(groups)).reshape(*groups, -1)
+        states, row = value.shape[-1], math.prod(self.shape[1:])
+        starts = [(sideways.index(step[1:]) * band[0] + stride[0] + step[0]) * row for step in self.steps]
+        return side_by_side([table[..., start : start + states] for start in starts])
 
     def push(self, mass: Float[Array, "*G S A"]) -> Float[Array, "*G S"]:
         groups = mass.shape[:-2]
         stride, drift = _reach(self.steps), _reach(self.slips)
-        cells = mass.reshape(*groups, *self.shape, len(self.steps))
-        margin = stride + 2 * drift
-        moved = sum(
-            jnp.pad(cells[..., action], [(0, 0)] * len(groups) + list(zip(margin + step, margin - step, strict=True)))
-            for action, step in enumerate(self.steps)
-        )
-        moved = jnp.asarray(moved) if mass.size < _UNCACHED else stored(jnp.asarray(moved))
-        spread = stored(self._blur(moved, -1, self.shape + 2 * (stride + drift)))
+        margins = [(0, 0)] * len(groups) + [(width, width) for width in 2 * (stride + drift)] + [(0, 0)]
+        cells = jnp.pad(mass.reshape(*groups, *self.shape, len(self.steps)), margins)
+        reached = self.shape + 2 * (stride + 2 * drift)
+        moved = sum(_window(cells[..., action], stride - step, reached) for action, step in enumerate(self.steps))
+        spread = stored(self._blur(stored(jnp.asarray(moved)), -1, self.shape + 2 * (stride + drift)))
         for axis, (size, width) in enumerate(zip(self.shape, stride + drift, strict=True), len(groups)):
             spread = self._fold(spread, axis, size, int(width))
         return _window(spread, stride + drift, self.shape).reshape(mass.shape[:-1])
@@ -85,16 +85,6 @@ class Grid:
         for home, total in zip(strays, totals, strict=True):
             field = jax.lax.dynamic_update_slice_in_dim(field, total, width + home, axis)
         return field
-
-
-def _side_by_side(fields: list[Array]) -> Array:
-    """`jnp.stack(fields, -1)`, for which XLA would pass over the whole result once for each field."""
-    if len(fields) > 9 or len(fields) * fields[0].size < _UNCACHED:
-        return jnp.stack(fields, -1)
-    joined = jnp.broadcast_to(fields[0][..., None], (*fields[0].shape, len(fields)))
-    for position, one in enumerate(fields[1:], 1):
-        joined = jnp.where(jnp.arange(len(fields)) == position, one[..., None], joined)
-    return joined
 
 
 def _reach(offsets: Offsets) -> np.ndarray:

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from populace.core.compiling import Table, stored
 from populace.core.grid import Grid
+from populace.core.stencil import Stencil, find_stencil
 
 _LARGE = 200  # States, from which a sparse operator's speed matters more than its set-up.
 _SPARSE_FROM = 20  # States for each successor, from which gathering beats a matrix product.
@@ -51,6 +52,14 @@ class Sparse:
     successors: Int[Table, "S A B"]
     probabilities: Float[Table, "*G S A B"]
     arrivals: tuple[Int[Table, "S D"], Float[Table, "S D"]] | None = None  # See `with_arrivals`.
+    stencil: Stencil | None = None
+
+    def prepared(self) -> "Sparse":
+        """A copy, from NumPy arrays, that is faster to apply many times: by its stencil, or else by its arrivals."""
+        if len(self.successors) < _LARGE or self.probabilities.ndim > 3:
+            return self
+        stencil = find_stencil(np.asarray(self.successors), np.asarray(self.probabilities))
+        return self.with_arrivals() if stencil is None else replace(self, stencil=stencil)
 
     def with_arrivals(self) -> "Sparse":
         """A copy, from NumPy arrays, that also lists the ways into each state: gathering is far faster than scattering.
@@ -72,9 +81,13 @@ class Sparse:
         return replace(self, arrivals=(origins, weights))
 
     def expect(self, value: Float[Array, "*G S"]) -> Float[Array, "*G S A"]:
+        if self.stencil is not None:
+            return self.stencil.expect(value)
         return _gathered(value, self.successors, self.probabilities)
 
     def push(self, mass: Float[Array, "*G S A"]) -> Float[Array, "*G S"]:
+        if self.stencil is not None:
+            return self.stencil.push(mass)
         if self.arrivals is not None:
             return _gathered(mass.reshape(*mass.shape[:-2], -1), *self.arrivals)
         carried = mass[..., None] * self.probabilities

@@ -2,15 +2,26 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from populace.errors import GameError, listing
-from populace.runtime.arguments import is_finite, is_whole
+from populace.errors import GameError, InputError, listing
+from populace.runtime.arguments import is_whole, number, whole
 
 SUM_TOLERANCE = 1e-5
 """How far chances may sum from 1: room for single precision, not for a slip."""
+
+
+class Sizes(NamedTuple):
+    choices: tuple[int, ...]  # [*Y, S, A]
+    crowd: tuple[int, ...]
+    horizon: int | None
+
+    @property
+    def type_axis(self) -> str:
+        """For a message that names the axes."""
+        return "types, " if len(self.choices) == 3 else ""
 
 
 def numbers(value: Any, name: str) -> np.ndarray:
@@ -62,14 +73,13 @@ def labels(value: Any, name: str, count: int | None = None) -> tuple[Hashable, .
 
 
 def timing(horizon: Any, discount: Any) -> tuple[int | None, float]:
-    if horizon is not None and not (is_whole(horizon) and horizon >= 1):
-        raise GameError(f"`horizon` must be a whole number from 1 up, or None for a stationary game, not {horizon!r}.")
-    discount = discount.item() if getattr(discount, "shape", None) == () else discount
-    if not (is_finite(discount) and 0 <= discount <= 1):
-        raise GameError(f"`discount` must be a number from 0 to 1, not {discount!r}.")
+    try:
+        horizon, discount = None if horizon is None else whole("horizon", horizon), number("discount", discount, 0, 1)
+    except InputError as error:
+        raise GameError(str(error)) from None
     if horizon is None and discount == 1:
         raise GameError("A game with no horizon needs a `discount` below 1, such as 0.95, or its returns are infinite.")
-    return None if horizon is None else int(horizon), float(discount)
+    return horizon, discount
 
 
 def mask(value: Any, shape: tuple[int, ...]) -> np.ndarray | None:

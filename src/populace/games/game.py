@@ -11,9 +11,7 @@ from populace.errors import GameError, suggestion
 from populace.games import checks, intake, probing
 from populace.games.arena import GameArena
 from populace.games.room import require_room_for_game
-from populace.runtime.arguments import (
-    require_known,
-)
+from populace.runtime.arguments import require_known
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 
@@ -79,7 +77,7 @@ class Game(Result):
         shape = self.policy_shape[1:]
         self.allowed = None if allowed is None else checks.mask(allowed, self.policy_shape)
 
-        sizes = intake.Sizes(shape, shape if crowd == "choices" else shape[:-1], self.horizon)
+        sizes = checks.Sizes(shape, shape if crowd == "choices" else shape[:-1], self.horizon)
         self._given = {"reward": reward, "transition": transition, "terminal": terminal}
         self._reward = intake.reward_rule(reward, sizes)
         self._transition = intake.transition_rule(transition, sizes)
@@ -109,22 +107,16 @@ class Game(Result):
     def arena(self) -> GameArena:
         """The game as a pytree of float64 arrays, for compiled code. Use it inside `jax.enable_x64`."""
         if self._arena is None:
-            arena = GameArena(
-                self.initial,  # ty: ignore[invalid-argument-type]
-                np.float64(self.discount),  # ty: ignore[invalid-argument-type]
-                self.type_shares.reshape(self.initial.shape[:-1]),  # ty: ignore[invalid-argument-type]
-                self.meets,  # ty: ignore[invalid-argument-type]
-                self.allowed,  # ty: ignore[invalid-argument-type]
-                self._reward.rule,
-                self._transition.rule,
-                self._terminal.rule if self._terminal else None,
-                len(self.actions),
-                self.horizon,
-                self.crowd == "choices",
-                self.transition_reads_crowd,
-            )
+            shares, terminal = self.type_shares.reshape(self.initial.shape[:-1]), self._terminal and self._terminal.rule
+            tables = self.initial, np.float64(self.discount), shares, self.meets, self.allowed
             with jax.enable_x64(True), jax.ensure_compile_time_eval():
-                self._arena = jax.device_put(arena)
+                self._arena = GameArena(
+                    *jax.device_put((*tables, self._reward.rule, self._transition.rule, terminal)),
+                    actions=len(self.actions),
+                    horizon=self.horizon,
+                    sees_choices=self.crowd == "choices",
+                    crowd_moves_agents=self.transition_reads_crowd,
+                )
         return self._arena
 
     def replace(self, **changes: Any) -> "Game":

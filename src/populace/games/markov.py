@@ -13,9 +13,7 @@ import numpy as np
 from populace.errors import GameError, suggestion
 from populace.games.checks import distributions, numbers
 from populace.games.parameters import Chance, Count, checked
-from populace.runtime.arguments import (
-    require_known,
-)
+from populace.runtime.arguments import require_known
 
 MOST_JOINT_ACTIONS = 256
 MOST_WORK = 2**31

@@ -6,10 +6,7 @@ from typing import Annotated, Any, NamedTuple, get_args
 import numpy as np
 
 from populace.errors import GameError
-from populace.runtime.arguments import (
-    is_finite,
-    is_whole,
-)
+from populace.runtime.arguments import is_finite, is_whole
 
 
 class Kind(NamedTuple):

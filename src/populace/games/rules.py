@@ -42,6 +42,11 @@ def constant(value: Any) -> Rule:
     return as_rule(jax.tree_util.Partial(_first, value))
 
 
+def by_period(table: np.ndarray) -> Rule:
+    """The rule that gives `table[t]`."""
+    return as_rule(jax.tree_util.Partial(_in_period, table))
+
+
 def trace(rule: Rule, *examples: Any) -> tuple[Any, list[bool]]:
     """The shapes that `rule` returns, and for each argument whether the result depends on it."""
     closed, shapes = jax.make_jaxpr(lambda *arguments: rule(*arguments), return_shape=True)(*examples)
@@ -51,6 +56,10 @@ def trace(rule: Rule, *examples: Any) -> tuple[Any, list[bool]]:
 
 def _first(value: Any, *_: Any) -> Any:
     return value
+
+
+def _in_period(table: Any, time: Any, _: Any) -> Any:
+    return table[time]
 
 
 _NUMBER = object()

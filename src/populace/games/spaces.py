@@ -14,10 +14,7 @@ from populace.core.transitions import Sparse
 from populace.errors import GameError
 from populace.games import checks
 from populace.games.room import require_room
-from populace.runtime.arguments import (
-    is_finite,
-    is_whole,
-)
+from populace.runtime.arguments import is_finite, is_whole
 
 
 class Space:

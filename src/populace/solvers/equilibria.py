@@ -10,10 +10,7 @@ import numpy as np
 from populace.errors import NotConverged
 from populace.games.game import Game
 from populace.games.loading import as_game
-from populace.runtime.arguments import (
-    checked_seed,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, whole
 from populace.runtime.display import Block, Result, Table
 from populace.runtime.precision import in_float64
 from populace.runtime.progress import track

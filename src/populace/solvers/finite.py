@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +11,13 @@ import numpy as np
 from jaxtyping import Array
 
 from populace.core.compiling import quick_jit
+from populace.core.passes import Time, backward
 from populace.errors import GameError
 from populace.games.arena import GameArena
 from populace.games.game import Game
 from populace.games.loading import as_game
 from populace.games.room import require_room
-from populace.runtime.arguments import (
-    checked_seed,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, whole
 from populace.runtime.display import Block, Result, Table, plain
 from populace.runtime.precision import in_float64
 from populace.solvers.costs import transition_size
@@ -105,7 +104,7 @@ class _Trial:
 
     def __init__(self, crowds: Crowds, policy: np.ndarray, flow: np.ndarray) -> None:
         self.crowds, self.game, self.policy = crowds, crowds.game, policy
-        path = [*(flow[:-1, None, ..., None] * policy[:, None]), flow[-1][None, ..., None]]
+        path = [*(flow[:-1, None, ..., None] * policy[:, None]), flow[-1][None, ..., None] * policy[-1]]
         self.limit_q = _respond(self.game, path, None)
         self.values = [*self.limit_q.max(-1), _ending(self.game, path[-1])[0]]
 
@@ -150,20 +149,40 @@ def _respond(game: Game, path: list[np.ndarray], unseen: np.ndarray | None) -> n
     An agent is part of its crowd, so the crowds count by their share of agents like it. Where there was none, the
     values are `unseen`'s.
     """
+    return np.asarray(_respond_to_crowds(game.arena(), np.stack(path), unseen))
 
-    def as_met(values: np.ndarray, weights: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+
+class _ManyCrowds(NamedTuple):
+    """A game as the backward pass sees it, in which one value of the future meets each of several crowds."""
+
+    game: GameArena
+    discount: Any
+
+    def reward(self, time: Time, choices: Array) -> Array:
+        return jax.vmap(lambda shares: self.game.reward(time, self.game.see(shares)))(choices)
+
+    def transition(self, time: Time, choices: Array) -> Any:
+        def expect(later: Array) -> Array:
+            return jax.vmap(lambda shares: self.game.transition(time, self.game.see(shares)).expect(later))(choices)
+
+        return SimpleNamespace(expect=expect)
+
+
+@quick_jit
+def _respond_to_crowds(arena: GameArena, path: Array, unseen: Array | None) -> Array:
+    def as_met(values: Array, weights: Array, otherwise: Array) -> Array:
         totals = weights.sum(0)
-        mean = (weights * np.where(weights > 0, values, 0)).sum(0) / np.where(totals > 0, totals, 1)
-        return np.where(totals > 0, mean, otherwise)
+        return jnp.where(totals > 0, (weights * jnp.where(weights > 0, values, 0)).sum(0) / totals, otherwise)
 
-    ending = _ending(game, path[-1])
-    value, rows = as_met(ending, path[-1].sum(-1), ending.min(0)), []
-    for time, choices in reversed(list(enumerate(path[:-1]))):
-        q = np.asarray(_q_values(game.arena(), time, choices, value))
-        weights = choices if game.crowd == "choices" else choices.sum(-1, keepdims=True)
-        rows.append(q[0] if unseen is None else as_met(q, weights, unseen[time]))
-        value = rows[-1].max(-1)
-    return np.stack(rows[::-1])
+    def choose(time: Time, q: Array) -> tuple[Array, Array]:
+        weights = path[time] if arena.sees_choices else path[time].sum(-1, keepdims=True)
+        q = q[0] if unseen is None else as_met(q, weights, unseen[time])
+        return q.max(-1), q
+
+    masses = path[-1].sum(-1)
+    ending = jax.vmap(arena.terminal)(masses)
+    crowds: Any = _ManyCrowds(arena, arena.discount)
+    return backward(crowds, path[:-1], as_met(ending, masses, ending.min(0)), choose, arena.periods)[1]
 
 
 def _ending(game: Game, choices: np.ndarray) -> np.ndarray:
@@ -177,8 +196,5 @@ def _terminal_values(arena: GameArena, masses: Array) -> Array:
 
 @quick_jit
 def _q_values(arena: GameArena, time: Array, choices: Array, later: Array) -> Array:
-    def against(crowd: Array) -> Array:
-        now = jnp.asarray(time)
-        return arena.reward(now, crowd) + arena.discount * arena.transition(now, crowd).expect(later)
-
-    return jax.vmap(lambda shares: against(arena.see(shares)))(choices)
+    crowds, now = _ManyCrowds(arena, arena.discount), jnp.asarray(time)
+    return crowds.reward(now, choices) + arena.discount * crowds.transition(now, choices).expect(later)

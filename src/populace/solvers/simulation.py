@@ -12,12 +12,7 @@ from populace.games import checks
 from populace.games.game import Game
 from populace.games.loading import as_game
 from populace.games.room import require_room
-from populace.runtime.arguments import (
-    checked_seed,
-    is_finite,
-    is_whole,
-    whole,
-)
+from populace.runtime.arguments import checked_seed, is_finite, is_whole, whole
 from populace.runtime.display import Block, Result
 from populace.runtime.precision import in_float64
 from populace.solvers.playing import Crowds

@@ -11,12 +11,7 @@ from populace.games.game import Game
 from populace.games.loading import as_game
 from populace.games.probing import check_along
 from populace.games.room import POLICY_COPIES, installed_bytes
-from populace.runtime.arguments import (
-    number,
-    one_of,
-    positive,
-    whole,
-)
+from populace.runtime.arguments import number, one_of, positive, whole
 from populace.runtime.precision import in_float64
 from populace.solvers.accelerated import ACCELERATED, OPTIMISTIC
 from populace.solvers.classical import CLASSICAL
