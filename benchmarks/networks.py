@@ -1,31 +1,26 @@
 """One round's capitals against igraph and NetworkX, the exact gains, training, and a graph of 10,000 nodes.
 
-Run: python benchmarks/networks.py. Every library gets one thread, and times are CPU time.
+Run: python benchmarks/networks.py. Every library gets one thread.
 """
 
 import os
 
-os.environ.update(NUMBA_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+os.environ.update(POLARS_MAX_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
 import random
-import resource
-import time
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import igraph
 import networkx
 import numpy as np
+from timing import process, warm
 
 from populace import networks
 
-
-def timed(function, repeats=1):
-    """The result, and the median time in seconds."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        seconds.append(time.process_time() - start)
-    return result, float(np.median(seconds))
+POPULACE = Path(sys.executable).with_name("populace")
 
 
 def by_igraph(graph):
@@ -60,31 +55,31 @@ def compare_capitals():
     for name, network in graphs():
         small = network.size <= 100
         as_igraph, as_networkx = network.to_igraph(), networkx.Graph(network.edges.tolist())
-        ours, own = timed(lambda n=network: by_populace(n.edges, n.size), 101 if small else 7)
-        theirs, fast = timed(lambda graph=as_igraph: by_igraph(graph), 9 if small else 1)
-        _, slow = timed(lambda graph=as_networkx: by_networkx(graph), 3 if small else 1)
-        _, gains = timed(lambda n=network: networks.link_gains(n), 9 if small else 1)
+        ours, theirs = partial(by_populace, network.edges, network.size), partial(by_igraph, as_igraph)
+        own, fast = warm(ours, 101 if small else 7), warm(theirs, 9 if small else 1)
+        slow = warm(partial(by_networkx, as_networkx), 3 if small else 1)
+        gains = warm(partial(networks.link_gains, network), 9 if small else 1)
         print(
             f"{name:18}{1e3 * own:9.2f}{1e3 * fast:9.1f}{fast / own:7.1f}{1e3 * slow:10.0f}{slow / own:7.0f}"
-            f"{np.abs(ours - theirs).max():9.0e}{1e3 * gains:10.1f}"
+            f"{np.abs(ours() - theirs()).max():9.0e}{1e3 * gains:10.1f}"
         )
 
 
 def measure_large():
-    for name, graph in (
+    for name, network in (
         ("grown ring", networks.grow(networks.NetworkGame(10_000), "random").network),
-        ("scale-free", igraph.Graph.Barabasi(10_000, 3)),
+        ("scale-free", networks.read_network(igraph.Graph.Barabasi(10_000, 3))),
     ):
-        _, seconds = timed(lambda graph=graph: networks.measure(graph))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"Every measure of a {name} graph of 10,000 nodes: {seconds:.1f} s; the process's peak is {peak:.2f} GiB")
+        with tempfile.TemporaryDirectory() as folder:
+            np.savetxt(f"{folder}/links.txt", network.edges, "%d")
+            seconds, peak, _ = process(POPULACE, "network", "measure", f"{folder}/links.txt")
+        print(f"`populace network measure` on a {name} graph of 10,000 nodes: {seconds:.1f} s, {peak:.2f} GiB")
 
 
 if __name__ == "__main__":
     random.seed(0)
     compare_capitals()
-    networks.train(networks.NetworkGame(), episodes=1)
     print(
-        f"\nTraining the shared network, 100 agents: {timed(lambda: networks.train(networks.NetworkGame()))[1]:.1f} s"
+        f"\nTraining the shared network, 100 agents: {warm(partial(networks.train, networks.NetworkGame()), 3):.2f} s"
     )
     measure_large()

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import networkx as nx
 import polars as pl
 import pytest
@@ -54,6 +57,9 @@ def test_fit_reads_the_history_that_grow_writes(cli):
     ("arguments", "message"),
     [
         ("grow --policy gredy", "Did you mean 'greedy'"),
+        ("grow --policy runs/mine", "no policy 'runs/mine', and no file of that name"),
+        ("grow --policy absent.npz", "Could not open 'absent.npz'"),
+        ("grow --core 5 --others absent.npz", "Could not open 'absent.npz'"),
         ("grow --bonding 2", "between 0"),
         ("grow --nodes 0", "from 3 up"),
         ("grow --seed -1", "seed"),
@@ -61,7 +67,7 @@ def test_fit_reads_the_history_that_grow_writes(cli):
         ("grow --others random", "no core"),
         ("grow --picture a.txt", ".png"),
         ("grow --out missing/a.csv", "no folder"),
-        ("grow --policy greedy --out-policy a", "nothing to save"),
+        ("grow --policy Greedy --out-policy a", "nothing to save"),
         ("grow --policy links.csv", "not a saved network policy"),
         ("measure absent.csv", "no file"),
         ("measure absent.graphml", "Could not open"),
@@ -75,6 +81,19 @@ def test_bad_input_exits_with_2(cli, tmp_path, arguments, message):
     outcome = cli("network", *arguments.split())
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_a_refused_measure_writes_nothing(cli, tmp_path):
+    (tmp_path / "links.csv").write_text("source,target\nann,bob\nbob,cy\n")
+    assert cli("network", "measure", "links.csv", "--gains", "gains.csv", "--core-node", "anne").code == 2
+    assert not (tmp_path / "gains.csv").exists()
+
+
+def test_a_fresh_process_draws_though_igraph_loads_without_matplotlib(tmp_path):
+    program = "from populace.cli.app import main; main()"
+    arguments = ["network", "grow", "--nodes", "10", "--policy", "random", "--picture", "a.svg"]
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True, capture_output=True)
+    assert "Round 5" in (tmp_path / "a.svg").read_text()
 
 
 def test_the_experiment_sets_four_players_side_by_side(tmp_path):

@@ -31,6 +31,18 @@ def test_each_persons_weight_is_recovered():
     assert np.mean([abs(person.weight - weights[person.name]) < 2 * person.sd for person in people]) > 0.88
 
 
+class FanOfHubs(networks.Player):
+    """Cares for no capital, and prefers targets with many links."""
+
+    def scores(self, turn, moves, rng):
+        return 10 * np.log(turn.position.network.degrees[moves.targets]) + rng.gumbel(size=len(moves.targets))
+
+
+def test_people_who_follow_a_rival_motive_keep_the_prior():
+    people = fit(grow(NetworkGame(), FanOfHubs()).history).people
+    assert min(person.sd for person in people) > 0.25  # The prior's is 0.30.
+
+
 def test_the_estimates_match_a_likelihood_built_from_scratch():
     history = grow(NetworkGame(14, steps=3, sequential=True), "random").history
     situations = []

@@ -5,6 +5,7 @@ import pytest
 from populace import DataError, InputError, networks
 from populace.networks import NetworkGame, grow, train
 from populace.networks.learners import dqn, shared, shared_training
+from populace.networks.learners.features import describe_moves
 from populace.networks.moves import legal_moves
 from populace.networks.players import Turn
 from populace.runtime.saving import save_archive
@@ -74,6 +75,15 @@ def test_training_on_parts_of_a_large_graph_serves_the_whole():
     assert grow(game, episodes=30).capital.mean() > grow(game, "random").capital.mean() + 0.08
 
 
+def test_a_mixed_weight_means_the_same_in_a_part_as_in_the_whole():
+    graph = nx.connected_watts_strogatz_graph(1200, 4, 0.1, seed=0)
+    policy = train(NetworkGame(graph, steps=2, bonding=0.5), episodes=60)
+    turn, moves = turn_and_moves(grow(NetworkGame(graph, steps=1), "random").network, 0.5, range(0, 1200, 8))
+    gains = moves.centred(turn.position.gains(moves, turn.weights))
+    taken = moves.best(policy.scores(turn, moves, None), np.random.default_rng(0))
+    assert gains[taken].mean() > 0.7 * moves.highest(gains).mean()
+
+
 def test_the_shared_gradient_is_that_of_the_expected_gain():
     rng, (_, moves) = np.random.default_rng(0), turn_and_moves(GRAPH, 1, range(6))
     parameters = {name: rng.normal(0, 0.2, shape) for name, shape in shared.SHAPES.items()}
@@ -131,8 +141,39 @@ def test_the_dqn_learns_to_bond():
 def test_a_saved_policy_plays_alike_on_another_graph(method, tmp_path):
     policy = train(NetworkGame(40, steps=2), method, episodes=2)
     policy.save(tmp_path / "policy")
-    again = networks.load_policy(tmp_path / "policy")
-    assert grow(NetworkGame(GRAPH), again).edges.tolist() == grow(NetworkGame(GRAPH), policy).edges.tolist()
+    expected = grow(NetworkGame(GRAPH), policy).edges.tolist()
+    for again in (networks.load_policy(tmp_path / "policy"), tmp_path / "policy", str(tmp_path / "policy")):
+        assert grow(NetworkGame(GRAPH), again).edges.tolist() == expected
+
+
+def test_a_policy_is_a_name_a_file_or_a_player():
+    assert grow(NetworkGame(10), "DQN", episodes=0).player.name == "dqn"
+    with pytest.raises(InputError, match="A policy is a name"):
+        grow(NetworkGame(10), networks.Greedy)
+
+
+def test_the_features_match_their_definitions():
+    weights, agent = np.linspace(0, 1, 40), 7
+    turn, moves = turn_and_moves(GRAPH, weights, [agent])
+    view, friends, targets = nx.ego_graph(GRAPH, agent, 2, center=False), set(GRAPH[agent]), set(moves.targets)
+    walkers = [{node: float(node in friends) for node in view}]
+    for _ in range(4):
+        leaving = {node: count / (view.degree[node] + (node in friends)) for node, count in walkers[-1].items()}
+        walkers.append({node: sum(leaving[other] for other in view[node]) for node in view})
+    met = {node: sum(step[node] for step in walkers[1:]) for node in view}
+    inner, outer = ({node: len(group & set(view[node])) for node in view} for group in (friends, targets))
+    for target, row in zip(moves.targets, describe_moves(turn.position.network, moves, weights), strict=True):
+        via, near = (list(group & set(view[target])) for group in (friends, targets))
+        expected = [
+            len(friends), len(targets), len(via), len(near), weights[target],
+            sum(1 / GRAPH.degree[node] for node in via), np.mean([inner[node] for node in via]),
+            np.mean([outer[node] for node in via]), weights[via].mean(), min(inner[node] for node in via),
+            max(outer[node] for node in via), min(met[node] for node in via),
+            sum(inner[node] for node in near), sum(1 / view.degree[node] for node in near),
+            sum(outer[node] for node in near), met[target], 10 * walkers[-1][target] / view.degree[target],
+            *(len(friends - set(nx.ego_graph(view, target, steps))) for steps in (2, 3, 4)),
+        ]  # fmt: skip
+        np.testing.assert_allclose(np.exp(row) - 0.05, expected, 1e-4, 1e-5)
 
 
 def test_a_dqn_needs_as_many_nodes_as_it_has_networks():

@@ -66,6 +66,11 @@ def test_other_spellings_of_a_name_are_one_node():
     assert "read as one node: 2" in repr(network)
 
 
+def test_a_top_row_of_codes_is_a_link_though_its_nodes_have_no_other(tmp_path):
+    (tmp_path / "links.csv").write_text("u8,u9\nu1,u2\nu2,u10\n")
+    assert len(read_network(tmp_path / "links.csv").edges) == 3
+
+
 def test_a_stray_word_among_numbered_nodes_is_named():
     assert "nodes too: 'l2'" in repr(read_network([*((node, node + 1) for node in range(20)), (3, "l2")]))
 
@@ -102,3 +107,10 @@ def test_weights_follow_names(tmp_path):
     mapping = {"dee": 0, "cy": 0.25, "bob": 0.5, "ann": 1}
     for weights in (tmp_path / "weights.csv", mapping, pd.Series(mapping)):
         assert NetworkGame(NAMED, bonding=weights).weights.tolist() == [1, 0.5, 0.25, 0]
+
+
+def test_a_weight_table_may_spell_a_name_in_another_way():
+    table = pd.DataFrame({"node": ["Dee", "cy", "bob.", "ANN"], "weight": [0, 0.25, 0.5, 1]})
+    assert NetworkGame(NAMED, bonding=table).weights.tolist() == [1, 0.5, 0.25, 0]
+    with pytest.raises(DataError, match="'dee' has more than one weight"):
+        NetworkGame(NAMED, bonding=table.replace("cy", "dee"))

@@ -1,5 +1,7 @@
 """`populace network`."""
 
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +10,7 @@ from cyclopts import App, Parameter
 from populace.cli.options import JsonFlag, Seed, at_most_one
 from populace.cli.output import check_outputs, show
 from populace.errors import InputError
+from populace.runtime.arguments import spelled
 
 app = App(name="network", help="Grow, measure and explain social networks.")
 
@@ -24,7 +27,7 @@ def grow(
     steps: int = 5,
     bonding: float | None = None,
     core: int = 0,
-    policy: str | None = None,
+    policy: str = "learned",
     seed: Seed = 0,
     out: Path | None = None,
     picture: Path | None = None,
@@ -50,7 +53,7 @@ def grow(
         steps: The number of rounds.
         bonding: Everyone's weight on bonding, from 0 (bridgers) to 1 (bonders, the default).
         core: Give this many random agents the weight 1/700.
-        policy: learned (the default: one shared network), greedy, random, untrained, dqn (the thesis's), or the
+        policy: learned (one shared network), greedy, random, untrained, dqn (the thesis's), or the
             file of a saved one.
         out: Write the final graph, as an edge list (.csv) or as .graphml.
         picture: Draw every round to this .png, .svg or .pdf file.
@@ -66,12 +69,14 @@ def grow(
     """
     from populace import networks
 
+    _import_igraph_alone()
     at_most_one({"--nodes": nodes, "--graph": graph})
     at_most_one({"--bonding": bonding, "--weights": weights})
-    if temperature is not None and policy != "greedy":
+    untaught = spelled(policy, ("greedy", "random"))
+    if temperature is not None and untaught != "greedy":
         raise InputError("--temperature is for --policy greedy.")
-    if out_policy and policy in ("greedy", "random"):
-        raise InputError(f"A {policy} player learns nothing, so there is nothing to save. Leave out --out-policy.")
+    if out_policy and untaught:
+        raise InputError(f"A {untaught} player learns nothing, so there is nothing to save. Leave out --out-policy.")
     check_outputs([out, picture, history, out_policy], [graph, weights, policy, others])
     if picture:
         from populace.networks.pictures import check_picture_name
@@ -85,7 +90,7 @@ def grow(
             steps=steps, bonding=weights or weight, core=core, restart=restart, normalised=not raw,
             sequential=sequential, passing=passing, seed=seed,
         )  # fmt: skip
-        player = networks.Greedy(temperature) if temperature else policy or "learned"
+        player = networks.Greedy(temperature) if temperature else policy
         growth = networks.grow(game, player, others=others, episodes=episodes, seed=seed)
         if out_policy:
             growth.player.save(out_policy)  # ty: ignore[missing-attribute]
@@ -122,14 +127,20 @@ def measure(
     """
     from populace import networks
 
+    _import_igraph_alone()
     check_outputs([out, gains], [file])
-    network = networks.read_network(file, source=source, target=target)
-    if gains:
-        networks.link_gains(network, restart=restart, normalised=not raw).write(gains)
-    measures = networks.measure(network, core=core_node, restart=restart, normalised=not raw, seed=seed)
-    if out:
-        measures.write(out)
-    show(lambda: measures, as_json)
+
+    def compute() -> networks.Measures:
+        network = networks.read_network(file, source=source, target=target)
+        exact = networks.link_gains(network, restart=restart, normalised=not raw) if gains else None
+        measures = networks.measure(network, core=core_node, restart=restart, normalised=not raw, seed=seed)
+        if gains and exact:
+            exact.write(gains)
+        if out:
+            measures.write(out)
+        return measures
+
+    show(compute, as_json)
 
 
 @app.command(sort_key=2)
@@ -157,3 +168,13 @@ def fit(
 
     columns: dict[str, Any] = {"source": source, "target": target, "time": time, "time_format": time_format}
     show(lambda: networks.fit(file, **columns, restart=restart, normalised=not raw, seed=seed), as_json)
+
+
+def _import_igraph_alone() -> None:
+    """igraph imports pyplot if it can, which takes a third of a second. No command uses igraph's own drawing."""
+    if "matplotlib" not in sys.modules:
+        sys.modules["matplotlib"] = None  # ty: ignore[invalid-assignment]
+        try:
+            import_module("igraph")
+        finally:
+            del sys.modules["matplotlib"]

@@ -8,6 +8,9 @@ from matplotlib.figure import Figure
 
 from populace import networks
 from populace.experiments.runner import Record, Run
+from populace.networks.learners.features import FEATURES, describe_moves
+from populace.networks.moves import Moves
+from populace.networks.players import Player, Turn
 from populace.runtime.saving import save_figure
 
 ROUNDS = (2, 5, 8)
@@ -26,6 +29,15 @@ _PREDICTIONS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
 _MAIN = ("communities", "small world", "core of 20")
 
 
+class FewestWalkers(Player):
+    """A scripted bridger with the two-hop view: it links to the target that its friends' random walks meet least."""
+
+    tolerance = 1e-5
+
+    def scores(self, turn: Turn, moves: Moves, rng: np.random.Generator) -> np.ndarray:
+        return -describe_moves(turn.position.network, moves, turn.weights)[:, FEATURES.index("walkers_met")]
+
+
 def runs(*, quick: bool) -> list[Run]:
     """Each run trains once, where its player learns, and then plays several games on fresh seeds."""
     seeds, plays, episodes = (range(1), 2, 25) if quick else (range(5), 6, None)
@@ -40,8 +52,8 @@ def runs(*, quick: bool) -> list[Run]:
         for seed in seeds
     ]
     listed += [
-        Run(five_bridgers, {"player": player, "seed": seed, "plays": 10 if quick else 150, "episodes": episodes})
-        for player in PLAYERS
+        Run(five_bridgers, {"player": player, "seed": seed, "plays": 10 if quick else 400, "episodes": episodes})
+        for player in (*PLAYERS, "scripted")
         for seed in seeds
     ]
     listed += [Run(compare, {"steps": steps, "graphs": 3 if quick else 100}) for steps in ROUNDS]
@@ -139,6 +151,8 @@ def draw(records: list[Record], folder: Path) -> list[Path]:
 
 
 def _policy(player: str, game: networks.NetworkGame, episodes: int | None, seed: int, **training: Any) -> Any:
+    if player == "scripted":
+        return FewestWalkers()
     if player == "untrained dqn":
         return networks.train(game, "dqn", episodes=0, seed=seed)
     if player in ("learned", "dqn"):

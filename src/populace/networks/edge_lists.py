@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from populace.errors import DataError, listing
-from populace.networks.reading import tidy_names, whole_number
 from populace.runtime.arguments import folded
 from populace.tables.cells import MISSING, as_numbers
 from populace.tables.dates import read_dates
-from populace.tables.labels import labels_of
+from populace.tables.labels import labels_of, loose_key
 from populace.tables.reading import read_table, scan_table
 from populace.tables.scan import Scan, column_names, find_column, first_column, matching_columns
 
@@ -69,37 +69,26 @@ def read_links(
     return Links(names, numbers.reshape(2, -1).T, times, notes + remarks)
 
 
-def read_weight_table(table: Any) -> dict[int | str, float]:
-    frame = read_table(table, text=["node"])
-    nodes, weights = (frame[find_column(frame.columns, name)] for name in ("node", "weight"))
-    nodes = pl.Series(tidy_names(nodes.fill_null("").to_list()))
-    if nodes.is_duplicated().any():
-        raise DataError(f"Node {nodes.filter(nodes.is_duplicated())[0]!r} has more than one weight. Keep one row.")
-    numbers = weights.cast(pl.Float64, strict=False)
-    if numbers.has_nulls():
-        raise DataError(f"The weight of node {nodes.filter(numbers.is_null())[0]!r} is not a number. Give 0 to 1.")
-    return dict(zip(nodes, numbers, strict=True))
-
-
 def _numbered(cells: pl.Series, scan: Scan) -> tuple[list[int | str], np.ndarray, tuple[str, ...]]:
     """The sorted names in `cells`, each cell's place among them, and notes on names that may be slips."""
     texts, notes = cells.unique().sort().to_list(), ()
-    words = [text for text in texts if whole_number(text) is None]
+    words = [text for text in texts if isinstance(loose_key(text), str)]
     if 0 < len(words) < len(texts) and all(word.lower() in MISSING or _NO_NUMBER.fullmatch(word) for word in words):
         raise DataError(
             f"{scan.name} has {words[0]!r} among numbered nodes. Fill in or remove the links that lack an end."
         )
     if 0 < len(words) <= len(texts) / 10:
         notes += (f"Most nodes are numbers, but these are nodes too: {listing(words, most=3)}.",)
-    tidy = tidy_names(texts)
-    if words:
-        typed = [str(name) for name in tidy]
-        labels = labels_of(typed, "name", scan)
-        tidy = [label if isinstance(label := labels.get(name), str) else name for name in typed]
-        if respelled := [f"{name!r} as {label!r}" for name, label in zip(typed, tidy, strict=True) if name != label]:
+    typed = [" ".join(text.split()) if words else unicodedata.normalize("NFKC", text) for text in texts]
+    labels = labels_of(typed, "name", scan)
+    if all(isinstance(labels.get(name), int) for name in typed):
+        names = [int(labels[name]) for name in typed]
+    else:
+        names = [label if isinstance(label := labels.get(name), str) else name for name in typed]
+        if respelled := [f"{name!r} as {label!r}" for name, label in zip(typed, names, strict=True) if name != label]:
             notes += (f"Other spellings of a name, read as one node: {len(respelled):,} (the first, {respelled[0]}).",)
-    place = {name: number for number, name in enumerate(sorted(set(tidy)))}
-    numbers = cells.replace_strict(texts, [place[name] for name in tidy], return_dtype=pl.Int64)
+    place = {name: number for number, name in enumerate(sorted(set(names)))}
+    numbers = cells.replace_strict(texts, [place[name] for name in names], return_dtype=pl.Int64)
     return list(place), numbers.to_numpy(), notes
 
 
@@ -136,7 +125,7 @@ def _known_ends(columns: list[str]) -> tuple[str, str] | None:
 
 
 def _guess_ends(frame: pl.DataFrame, scan: Scan) -> tuple[pl.DataFrame, tuple[str, str], str]:
-    """The first two columns that may be ends. The top row is a link if its cells are numbers or name other nodes."""
+    """The first two columns that may be ends."""
     ends = [column for column in frame.columns if not _NOT_ENDS.fullmatch(folded(column))][:2]
     advice = "Head them 'source' and 'target', or name them with --source and --target."
     if len(ends) < 2:
@@ -147,13 +136,20 @@ def _guess_ends(frame: pl.DataFrame, scan: Scan) -> tuple[pl.DataFrame, tuple[st
             f"{scan.name} looks like an adjacency matrix. Give one link a row, under 'source' and 'target'."
         )
     top = [column.removesuffix(" (again)") for column in ends]
-    if scan.first_line and (isinstance(tidy_names(top)[0], int) or set(top) & (first | second)):
+    if scan.first_line and _is_link(top, first | second):
         row = pl.DataFrame({column: [column.replace(" (again)", "")] for column in frame.columns})
         frame = pl.concat([row, frame]).rename(dict(zip(frame.columns, ("source", "target", "time"), strict=False)))
         return frame, ("source", "target"), "The file has no header, so its first row is a link."
     if frame.width > 2 and not first & second:
         raise DataError(f"Cannot tell which of {listing(frame.columns)} in {scan.name} are the links' ends. {advice}")
     return frame, (ends[0], ends[1]), f"The links' ends are read from the columns {ends[0]!r} and {ends[1]!r}."
+
+
+def _is_link(top: list[str], nodes: set[str | None]) -> bool:
+    """Whether the top row's cells are numbers, or name other nodes, or are codes like theirs: `u7` among `u12`."""
+    shapes = {re.sub(r"\d+", "0", node) for node in nodes if node}
+    numbers = not any(isinstance(loose_key(cell), str) for cell in top)
+    return numbers or bool(nodes.intersection(top)) or all(re.sub(r"\d+", "0", cell) in shapes for cell in top)
 
 
 def _time_column(frame: pl.DataFrame, time: str | None) -> str:

@@ -15,7 +15,7 @@ from populace.networks.measures import Measures, measure
 from populace.networks.players import Player, Turn, lineup, play_round
 from populace.networks.position import Position
 from populace.networks.writing import write_by_name, write_network
-from populace.runtime.arguments import checked_seed
+from populace.runtime.arguments import checked_seed, spelled
 from populace.runtime.blas import one_blas_thread
 from populace.runtime.display import Block, Result, plain
 from populace.runtime.progress import track
@@ -102,7 +102,7 @@ def grow(
     checked_seed(seed)
     if not isinstance(game, NetworkGame):
         raise InputError(f"`grow` takes a NetworkGame, not a {type(game).__name__}. Wrap it: NetworkGame(graph).")
-    if episodes is not None and policy not in LEARNERS and others not in LEARNERS:
+    if episodes is not None and not (spelled(policy, LEARNERS) or spelled(others, LEARNERS)):
         raise InputError("`episodes` is for a policy that is trained now: learned or dqn. Leave it out otherwise.")
     others = None if others is None else find_player(others, game, episodes=episodes, seed=seed)
     player = find_player(policy, game, episodes=episodes, others=others, seed=seed)

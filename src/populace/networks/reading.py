@@ -2,10 +2,8 @@
 
 import os
 import re
-import unicodedata
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,8 @@ from populace.networks.graph import Network, check_size
 
 GraphSource = Any
 """A `Network`, a NetworkX or igraph graph, pairs of names, a GraphML file, or an edge list as a file or a frame."""
+
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
 
 
 def read_network(graph: GraphSource, *, source: str | None = None, target: str | None = None) -> Network:
@@ -54,9 +54,9 @@ def is_graphml(path: str | os.PathLike[str]) -> bool:
 def read_weights(weights: Any, network: Network) -> np.ndarray:
     """A new array of each node's weight on bonding, from a number, a sequence, a mapping or a table."""
     if isinstance(weights, str | os.PathLike) or hasattr(weights, "columns"):
-        from populace.networks.edge_lists import read_weight_table
+        from populace.networks.weight_tables import read_weight_table
 
-        weights = read_weight_table(weights)
+        weights = read_weight_table(weights, network)
     if isinstance(weights, Mapping) or hasattr(weights, "iloc"):
         by_number = dict(zip(network.numbers(weights.keys()), (value for _, value in weights.items()), strict=True))
         if lacking := [name for number, name in enumerate(network.names) if number not in by_number]:
@@ -70,21 +70,6 @@ def read_weights(weights: Any, network: Network) -> np.ndarray:
         whose = f" (node {network.names[node]!r})" if np.ndim(weights) else ""
         raise GameError(f"A weight on bonding lies between 0 (a bridger) and 1 (a bonder), not {values[node]}{whose}.")
     return values
-
-
-def tidy_names(texts: Sequence[str]) -> list[int] | list[str]:
-    """Names from a file: integers if all are whole numbers, or else text with one kind of space."""
-    numbers = [number for text in texts if (number := whole_number(text)) is not None]
-    return numbers if len(numbers) == len(texts) else [" ".join(text.split()) for text in texts]
-
-
-def whole_number(text: str) -> int | None:
-    """7 for `7`, `7.0` and `7e+00`, as NumPy and R may write it; None for `007`, which is a code."""
-    text = unicodedata.normalize("NFKC", text)
-    if not re.fullmatch(r"-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?([eE]\+[0-9]{1,2})?", text):
-        return None
-    number = Decimal(text)
-    return int(number) if number == int(number) else None
 
 
 def _read_graphml(path: str | os.PathLike[str]) -> Any:
@@ -102,7 +87,9 @@ def _read_graphml(path: str | os.PathLike[str]) -> Any:
     if graph.vcount():
         distinct = len(set(names) - {""}) == graph.vcount()
         ids = [name.replace("&#38;", "&") for name in graph.vs["id"]]  # igraph leaves this one entity in ids.
-        graph.vs["name"] = tidy_names([str(name) for name in names] if distinct else ids)
+        texts = [str(name) for name in names] if distinct else ids
+        numbers = [int(found[1]) for text in texts if (found := _WHOLE_NUMBER.fullmatch(text))]
+        graph.vs["name"] = numbers if len(numbers) == len(texts) else texts
     return graph
 
 

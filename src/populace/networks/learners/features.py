@@ -1,5 +1,7 @@
 """What the shared network reads of a link: counts within the mover's view, and none from node numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from populace.networks.graph import Network
@@ -38,7 +40,7 @@ def describe_moves(network: Network, moves: Moves, weights: np.ndarray) -> np.nd
     beyond = np.repeat(np.repeat(friends, view_sizes)[None], _SPREAD_STEPS, axis=0)
     _discount_friends_within(*graph, views.offsets, friends, *np.empty((2, rows), np.int64), beyond)
 
-    links = np.zeros(len(moves.targets), _LINK)
+    links: Any = np.zeros(len(moves.targets), _LINK)
     links["friends"], links["targets"] = moves.spread(friends), moves.spread(moves.counts)
     links["go_betweens"], links["links_to_targets"] = to_friends[is_target], to_targets[is_target]
     links["weight"] = weights[moves.targets]

@@ -30,8 +30,7 @@ class SharedPolicy(Player):
         return cls({name: rng.normal(0, spread.get(name, 0), shape).astype("f4") for name, shape in SHAPES.items()})
 
     def scores(self, turn: Turn, moves: Moves, rng: np.random.Generator) -> np.ndarray:
-        features = describe_moves(turn.position.network, moves, turn.weights)
-        return layers(self.parameters, inputs_of(features, moves, turn.weights[moves.agents]))[-1]
+        return layers(self.parameters, inputs_of(turn, moves))[-1]
 
     def save(self, path: PathLike) -> None:
         save_archive(path, "network policy", {"learner": "shared", "episodes": self.episodes}, self.parameters)
@@ -40,9 +39,17 @@ class SharedPolicy(Player):
         return f"One network shared by all agents, trained for {self.episodes} episodes."
 
 
-def inputs_of(features: np.ndarray, moves: Moves, weights: np.ndarray) -> np.ndarray:
-    """Each move's features, as they are and against the agent's other moves, and the agent's weight."""
-    return np.column_stack([features / 2, moves.centred(features), moves.spread(2 * weights - 1).astype("f4")])
+def inputs_of(turn: Turn, moves: Moves) -> np.ndarray:
+    """Each move's features, as they are and against the agent's other moves, and last the agent's weight."""
+    features = describe_moves(turn.position.network, moves, turn.weights)
+    inputs = np.column_stack([features / 2, moves.centred(features), np.empty(len(features), np.float32)])
+    return with_weights(inputs, turn.weights[moves.movers])
+
+
+def with_weights(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Write each mover's weight into `inputs`."""
+    inputs[:, -1] = 2 * weights - 1
+    return inputs
 
 
 def layers(parameters: Parameters, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -11,22 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from populace.learning.adam import Adam, Parameters
+from populace.networks.bridging import path_sums
 from populace.networks.game import NetworkGame
 from populace.networks.graph import Network
-from populace.networks.learners.features import describe_moves
-from populace.networks.learners.shared import SharedPolicy, inputs_of, layers
+from populace.networks.learners.shared import SharedPolicy, inputs_of, layers, with_weights
 from populace.networks.moves import Moves
 from populace.networks.players import Player, Turn, lineup, play_round
-from populace.networks.position import Position
+from populace.networks.position import Position, Scales
 from populace.runtime.progress import track
 
-_ROUNDS = 1_000
-_RATE = 0.005
+_ROUNDS = 500
+_RATE = 0.01
 _ENTROPY = 0.25
 _LESSONS_PER_UPDATE = 3
 _AGENTS_PER_LESSON = 25
 _OTHER_WEIGHTS = 0.2
 _TRAINING_NODES = 150
+_SAMPLED_SOURCES = 32
 
 
 class Lesson(NamedTuple):
@@ -34,7 +35,7 @@ class Lesson(NamedTuple):
 
     counts: np.ndarray
     weights: np.ndarray
-    features: np.ndarray
+    inputs: np.ndarray
     bonding: np.ndarray
     bridging: np.ndarray
 
@@ -50,11 +51,14 @@ def train_shared(
     episodes = thinness * -(-_ROUNDS // max(game.steps, 1)) if episodes is None else episodes
     policy = SharedPolicy(SharedPolicy.untrained(rng).parameters, episodes)
     optimiser, student = Adam(policy.parameters), _Student(policy, deque(maxlen=max(episodes * game.steps // 2, 1)))
+    usual_bridging = _mean_bridging(game.network, game.scales, rng)
     for episode in track(range(episodes), "Training"):
         players = lineup(game, student, others)
         nodes = _training_part(game.network, players[0][1], rng)
         players = [(player, np.flatnonzero(np.isin(nodes, agents))) for player, agents in players]
         position = Position(game.network.among(nodes), game.scales)
+        if len(nodes) < game.network.size:
+            student.bridging_scale = usual_bridging / _mean_bridging(position.network, game.scales, rng)
         for rounds_left in range(game.steps, 0, -1):
             play_round(game, Turn(position, game.weights[nodes], rounds_left), players, rng, at_once=True)
         for _ in range(-(-2 * game.steps // thinness) if student.lessons else 0):
@@ -79,33 +83,46 @@ def gradient(parameters: Parameters, inputs: np.ndarray, moves: Moves, gains: np
     }  # fmt: skip
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Student(Player):
-    """Plays by softmax, and keeps a lesson from each position."""
+    """Plays by softmax, and keeps a lesson from each position.
+
+    Attributes:
+        bridging_scale: In a part of a graph, each agent is a larger share of it than of the whole. This factor brings
+            bridging back to the whole's size, so that a weight means the same in training as in play.
+    """
 
     policy: SharedPolicy
     lessons: deque[Lesson]
+    bridging_scale: float = 1.0
 
     def scores(self, turn: Turn, moves: Moves, rng: np.random.Generator) -> np.ndarray:
-        features = describe_moves(turn.position.network, moves, turn.weights)
+        inputs = inputs_of(turn, moves)
         chosen = rng.permutation(len(moves.agents)) < _AGENTS_PER_LESSON
         some = moves.of(chosen)
-        gains = some.centred(turn.position.bonding_gains(some)), some.centred(turn.position.bridging_gains(some))
-        if np.abs(gains).max() > 1e-12:  # On the bare ring, every move is as good as any other.
-            self.lessons.append(Lesson(some.counts, turn.weights[some.agents], features[moves.spread(chosen)], *gains))
-        scores = layers(self.policy.parameters, inputs_of(features, moves, turn.weights[moves.agents]))[-1]
-        return scores + rng.gumbel(size=len(scores))
+        bonding = some.centred(turn.position.bonding_gains(some))
+        bridging = some.centred(turn.position.bridging_gains(some)) * self.bridging_scale
+        if np.abs([bonding, bridging]).max() > 1e-12:  # On the bare ring, every move is as good as any other.
+            seen = inputs[moves.spread(chosen)]
+            self.lessons.append(Lesson(some.counts, turn.weights[some.agents], seen, bonding, bridging))
+        return layers(self.policy.parameters, inputs)[-1] + rng.gumbel(size=len(inputs))
 
 
 def _exercise(lesson: Lesson, rng: np.random.Generator) -> tuple[np.ndarray, Moves, np.ndarray]:
     """Inputs and standardised gains. Some agents get a new weight, so that the policy serves other games too."""
     agents = np.arange(len(lesson.counts))
-    moves = Moves(agents, np.append(0, lesson.counts.cumsum()), np.arange(len(lesson.features)))
+    moves = Moves(agents, np.append(0, lesson.counts.cumsum()), np.arange(len(lesson.inputs)))
     redrawn = rng.uniform(-0.3, 1.3, len(agents)).clip(0, 1)
-    weights = np.where(rng.random(len(agents)) < _OTHER_WEIGHTS, redrawn, lesson.weights)
-    gains = lesson.bridging + moves.spread(weights) * (lesson.bonding - lesson.bridging)
+    weights = moves.spread(np.where(rng.random(len(agents)) < _OTHER_WEIGHTS, redrawn, lesson.weights))
+    gains = lesson.bridging + weights * (lesson.bonding - lesson.bridging)
     spread = np.sqrt(moves.total(gains**2) / lesson.counts) + 1e-9
-    return inputs_of(lesson.features, moves, weights), moves, gains / moves.spread(spread)
+    return with_weights(lesson.inputs, weights), moves, gains / moves.spread(spread)
+
+
+def _mean_bridging(network: Network, scales: Scales, rng: np.random.Generator) -> float:
+    """From a sample of the paths. One pair more keeps it above 0."""
+    sources = rng.permutation(network.size)[:_SAMPLED_SOURCES]
+    return (path_sums(network, sources).betweenness.sum() + 1) / len(sources) * scales.bridging_unit(network.size)
 
 
 def _training_part(network: Network, learners: np.ndarray, rng: np.random.Generator) -> np.ndarray:

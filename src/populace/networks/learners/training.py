@@ -1,11 +1,12 @@
 """Train a policy, load a saved one, or find a player by name."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from populace.errors import InputError, NotConverged
+from populace.errors import InputError, NotConverged, suggestion
 from populace.networks.game import NetworkGame
 from populace.networks.learners import dqn, shared
 from populace.networks.learners.dqn_training import train_dqn
@@ -62,14 +63,18 @@ def find_player(player: PathLike | Player, game: NetworkGame, **training: Any) -
     """The player of that name, trained in `game` if it is a learner; or the one saved in that file."""
     if isinstance(player, Player):
         return player
-    if not spelled(player, PLAYERS) and (Path(player).suffix or Path(player).is_file()):
-        return load_policy(player)
-    player = one_of("policy", player, PLAYERS)
-    if player in LEARNERS:
-        return train(game, player, **training)
-    if player == "untrained":
+    if not isinstance(player, str | os.PathLike):
+        raise InputError(f"A policy is a name, a saved policy's file or a player such as Greedy(), not {player!r}.")
+    name = spelled(player, PLAYERS)
+    if name in LEARNERS:
+        return train(game, name, **training)
+    if name == "untrained":
         return train(game, episodes=0, seed=training["seed"])
-    return Greedy() if player == "greedy" else Random()
+    if name:
+        return Greedy() if name == "greedy" else Random()
+    if Path(player).suffix or Path(player).is_file():
+        return load_policy(player)
+    raise InputError(f"There is no policy {str(player)!r}, and no file of that name. {suggestion(player, PLAYERS)}")
 
 
 def load_policy(path: PathLike) -> Policy:

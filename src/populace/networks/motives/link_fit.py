@@ -37,7 +37,7 @@ class LinkFit(Result):
     Attributes:
         models: The two `capitals` alone, their `rivals` (common neighbours and degree) alone, and `both`.
         held_out: Each model's mean log loss per choice on people left out of the fit, beside `uniform` choice.
-        people: Each person's own weight, supposing that the capitals are the only motives.
+        people: Each person's own weight, with the rival explanations held fixed.
     """
 
     models: dict[str, Explanation]
