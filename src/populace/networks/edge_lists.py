@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ _ENDS = (
 )  # fmt: skip
 _TIMES = ("time", "timestamp", "date", "datetime", "round", "period", "year")
 _NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]|(?i:[+-]?inf(inity)?)")
+_CODE = re.compile(r"^-?0\d|,|^\D+$")  # 007 is not node 7, and neither 1,000 nor `true` is node 1.
 _NOT_ENDS = re.compile(rf"column1|unnamed.*|(edge|link|row)?(id|index)|weight|{'|'.join(_TIMES)}")
 
 
@@ -72,18 +72,19 @@ def read_links(
 def _numbered(cells: pl.Series, scan: Scan) -> tuple[list[int | str], np.ndarray, tuple[str, ...]]:
     """The sorted names in `cells`, each cell's place among them, and notes on names that may be slips."""
     texts, notes = cells.unique().sort().to_list(), ()
-    words = [text for text in texts if isinstance(loose_key(text), str)]
+    keys: list[Any] = [loose_key(text) for text in texts]
+    words = [text for text, key in zip(texts, keys, strict=True) if isinstance(key, str)]
     if 0 < len(words) < len(texts) and all(word.lower() in MISSING or _NO_NUMBER.fullmatch(word) for word in words):
         raise DataError(
             f"{scan.name} has {words[0]!r} among numbered nodes. Fill in or remove the links that lack an end."
         )
     if 0 < len(words) <= len(texts) / 10:
         notes += (f"Most nodes are numbers, but these are nodes too: {listing(words, most=3)}.",)
-    typed = [" ".join(text.split()) if words else unicodedata.normalize("NFKC", text) for text in texts]
-    labels = labels_of(typed, "name", scan)
-    if all(isinstance(labels.get(name), int) for name in typed):
-        names = [int(labels[name]) for name in typed]
+    if not words and all(key % 1 == 0 for key in keys) and not any(map(_CODE.search, texts)):
+        names = [int(key) for key in keys]
     else:
+        typed = [" ".join(text.split()) for text in texts]
+        labels = labels_of(typed, "name", scan)
         names = [label if isinstance(label := labels.get(name), str) else name for name in typed]
         if respelled := [f"{name!r} as {label!r}" for name, label in zip(typed, names, strict=True) if name != label]:
             notes += (f"Other spellings of a name, read as one node: {len(respelled):,} (the first, {respelled[0]}).",)
