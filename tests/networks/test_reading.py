@@ -62,8 +62,9 @@ def test_names_stay_as_typed(tmp_path):
 
 def test_a_number_is_one_node_however_it_is_written():
     assert read_network([("1e+05", "7"), ("100000", "8"), ("7.0", "8")]).names == [7, 8, 100000]
-    assert read_network([("1,000", "1"), ("1", "2")]).names == ["1", "1,000", "2"]
     assert read_network([("007", "7"), ("7", "8")]).names == ["007", "7", "8"]
+    with pytest.raises(DataError, match="ambiguous"):
+        read_network([("1,000", "1"), ("1", "2")])
 
 
 def test_other_spellings_of_a_name_are_one_node():
