@@ -95,6 +95,24 @@ def test_a_large_game_is_swept_as_a_small_one_is():
     np.testing.assert_allclose(solved(1700).policy, np.tile(solved(1).policy, (1, 1700, 1)), atol=1e-7)
 
 
+def test_a_nash_equilibrium_beyond_newtons_reach_is_exact():
+    game = populace.load_game("crowd-modelling-2d", size=24)
+    solution = populace.solve(game)
+    walk, cells = game.arena().transition(0, None), np.arange(24**2)
+    table = np.zeros((24**2, 5, 24**2))
+    for slip, chance in enumerate(np.full(5, 0.2)):
+        table[cells[:, None], np.arange(5), walk.lead(cells[:, None], np.arange(5), slip)] += chance
+    appeal = 2 - np.abs(game.coordinates - 12).sum(-1) / 12
+    effort = np.array([1, 1, 0, 1, 1]) / 24
+
+    def reward(t, crowd):
+        return (appeal - np.log(crowd))[:, None] - effort * (t < 9)
+
+    truth = judge(solution.policy, initial=game.initial, actions=5, horizon=10, reward=reward, transition=table)
+    assert solution.method == "projected"
+    assert truth.exploitability < 1.001e-8
+
+
 def test_a_game_with_no_equilibrium_never_looks_solved():
     def flee(t, crowd):
         return jnp.where(crowd[0] > 0.3, np.array([[0], [1.0]]), np.array([[1.0], [0]]))

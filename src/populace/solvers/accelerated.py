@@ -36,16 +36,42 @@ class _Slope(NamedTuple):
     move: Array  # Of the logits.
 
 
+class Pace(NamedTuple):
+    rate: Array
+    age: Array  # Of the momentum.
+    cuts: Array  # How often the rate had to be cut of late.
+
+    @property
+    def momentum(self) -> Array:
+        return self.age / (self.age + 3)
+
+    def adapted(
+        self, changed: Array, moved: Array, push: Array, is_first: Array, opening: Array, *, safety: Any, most: Any
+    ) -> "Pace":
+        """This step's pace, from the squared changes of gradient and policy and the gradient along the momentum."""
+        stable = jnp.where(changed > 0, safety * jnp.sqrt(moved / changed), jnp.inf)
+        cuts = jnp.where((stable < self.rate) & ~is_first, self.cuts + 1, 0.999 * self.cuts)
+        rate = jnp.where(is_first, opening, jnp.minimum(self.rate * (1 + 0.5 / (1 + cuts) ** 2), stable))
+        return Pace(jnp.minimum(rate, most), jnp.where(push < 0, 0, self.age), cuts)
+
+    def aged(self) -> Array:
+        """One step older, as the vector that a `Memory` holds."""
+        return jnp.stack(self._replace(age=self.age + 1))
+
+
+def state_weights(turn: Turn) -> Array:
+    """How much each state counts in a curvature: its share of the crowd, and a little even if it is empty."""
+    return turn.seen.mass[:-1, ..., None] + 0.01 / turn.policy.shape[-2]
+
+
 def _remember(policy: Array) -> Memory:
-    """The pace is the step size, the age of the momentum, and how often the step size had to be cut."""
     return Memory(_Trail(jnp.log(policy), *[jnp.zeros_like(policy)] * 3), jnp.zeros(3))
 
 
 def _move(turn: Turn, memory: Memory) -> Move:
     """`turn.rate` is 1 for momentum and -1 for optimism, so that one compiled loop serves both."""
-    temperature, (trail, (rate, age, cuts)) = turn.temperature, memory
+    temperature, weight = turn.temperature, state_weights(turn)
     has_momentum, is_first = turn.rate > 0, turn.step == 0
-    weight = turn.seen.mass[:-1, ..., None] + 0.01 / turn.policy.shape[-2]
 
     def products(rows: tuple[Array, _Trail, Array, Array]) -> tuple[Array, ...]:
         policy, trail, q, weight = rows
@@ -53,14 +79,11 @@ def _move(turn: Turn, memory: Memory) -> Move:
         pairs = (change, change), (move, move), (trail.velocity, gradient)
         return tuple(weight[..., 0] * (policy * a * b).sum(-1) for a, b in pairs)
 
-    changed, moved, push = summed(products, (turn.policy, trail, turn.seen.own_q, weight))
-    stable = jnp.where(changed > 0, jnp.where(has_momentum, 0.9, 0.4) * jnp.sqrt(moved / changed), jnp.inf)
-    cuts = jnp.where((stable < rate) & ~is_first, cuts + 1, 0.999 * cuts)
+    changed, moved, push = summed(products, (turn.policy, memory.trail, turn.seen.own_q, weight))
     opening = 0.5 * jnp.sqrt(weight.sum() / (changed + 1e-300))
-    rate = jnp.where(is_first, opening, jnp.minimum(rate * (1 + 0.5 / (1 + cuts) ** 2), stable))
-    rate = jnp.minimum(rate, 1e15 if temperature is None else 1 / temperature)
-    age = jnp.where(push < 0, 0, age)
-    momentum = jnp.where(has_momentum, age / (age + 3), 0)
+    safety, most = jnp.where(has_momentum, 0.9, 0.4), 1e15 if temperature is None else 1 / temperature
+    pace = Pace(*memory.pace).adapted(changed, moved, push, is_first, opening, safety=safety, most=most)
+    rate, momentum = pace.rate, jnp.where(has_momentum, pace.momentum, 0)
 
     def update(policy: Array, trail: _Trail, q: Array) -> tuple[Array, _Trail]:
         logits, gradient, change, _ = _slope(policy, trail, q, temperature)
@@ -71,7 +94,7 @@ def _move(turn: Turn, memory: Memory) -> Move:
         total = jnp.exp(ahead).sum(-1, keepdims=True)
         return jnp.exp(ahead) * (1 / total), _Trail(ahead - jnp.log(total), logits, gradient, velocity)
 
-    return Move(update, turn.seen.own_q, jnp.stack([rate, age + 1, cuts]))
+    return Move(update, turn.seen.own_q, pace.aged())
 
 
 def _slope(policy: Array, trail: _Trail, q: Array, temperature: Array | None) -> _Slope:

@@ -35,7 +35,7 @@ def estimate(game: Game, arena: Any) -> Costs:
 def _estimate(game: Game, arena: Any) -> Costs:
     periods, size = game.horizon or 1, game.initial.size
     rebuilding = min(size, 30) if game.transition_reads_crowd else 1
-    sweep = 5e-6 + periods * (3e-8 * size * len(game.actions) + 1e-9 * transition_size(game) * (2 + rebuilding))
+    sweep = 5e-6 + periods * (2e-8 * size * len(game.actions) + 1e-9 * transition_size(game) * (2 + rebuilding))
     if game.horizon is None:
         sweep += min(1e-9 * size**3, 2e-5 * size) + 1e-4
     fits = 8 * numbers_per_step(arena) < installed_bytes() / 2

@@ -28,6 +28,10 @@ class Settings(NamedTuple):
     last_step: Any  # Stop after this step,
     patience: Any  # or once the error has not halved for this many steps more than it took to get there.
 
+    def until(self, step: int) -> np.ndarray:
+        """That array, for a call that stops after `step` at the latest."""
+        return np.array([self.temperature, self.tolerance, self.rate, min(self.last_step, step), self.patience], float)
+
 
 class Turn(NamedTuple):
     """What a method is shown at each step."""
@@ -101,7 +105,8 @@ class _Record(NamedTuple):
 
     @classmethod
     def read(cls, vector: Any) -> "_Record":
-        return cls(*vector[:_SCALARS], vector[_SCALARS:])
+        scalars = vector[:_SCALARS]
+        return cls(*(scalars.tolist() if isinstance(vector, np.ndarray) else scalars), vector[_SCALARS:])
 
     def packed(self) -> Array:
         return jnp.concatenate([jnp.stack(self[:_SCALARS]), self.figures])
@@ -110,7 +115,7 @@ class _Record(NamedTuple):
         by_type = _BY_TYPE * math.prod(policy.shape[1:-2])
         mass = self.figures[by_type:].reshape(-1, *policy.shape[1:-1]).copy()
         objective, earned, exploitability, gap = self.figures[:by_type].reshape(_BY_TYPE, -1)
-        return Candidate(policy, mass, objective, earned, exploitability, gap, float(self.mismatch), float(self.error))
+        return Candidate(policy, mass, objective, earned, exploitability, gap, self.mismatch, self.error)
 
     def is_unfinished(self, settings: Settings) -> Any:
         is_patient = self.steps <= 2 * self.halved_at + settings.patience
@@ -139,7 +144,7 @@ def iterate(arena: GameArena, method: Method, start: np.ndarray, settings: Setti
     if start.size >= _SMALL:
         advance, state = _advance_large, jax.device_put(state, may_alias=False)  # Copies, which it overwrites.
     while True:
-        limits = np.array(settings._replace(last_step=min(settings.last_step, done + stride - 1)), np.float64)
+        limits = settings.until(done + stride - 1)
         state, history = advance(arena, state, limits, method.rules, settings.temperature > 0)
         record = _Record.read(np.asarray(state.record))
         histories.append(np.asarray(history)[: int(record.steps) - done])
@@ -154,33 +159,30 @@ def iterate_together(arenas: GameArena, method: Method, starts: np.ndarray, sett
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *(_first_state(one, method, s, None) for s in starts))
     if states.settled is not None:
         states = states._replace(settled=arenas.initial)
-    limits = np.array(settings._replace(last_step=min(settings.last_step, CHUNK - 1)), np.float64)
+    limits = settings.until(CHUNK - 1)
     states, histories = _advance_together(arenas, states, limits, method.rules, settings.temperature > 0)
     records = map(_Record.read, np.asarray(states.record))
     rows = zip(np.array(states.best_policy), records, np.asarray(histories), strict=True)
     return [Run(record.candidate(policy), history[: int(record.steps)]) for policy, record, history in rows]
 
 
-def _blank(shape: tuple[int, ...]) -> Any:
-    """Zeros. Small ones are kept on the device, since sending an array there takes longer than a small game's step."""
-    return _small_blank(shape) if math.prod(shape) < _SMALL else np.zeros(shape)
-
-
-@functools.lru_cache(maxsize=64)
-def _small_blank(shape: tuple[int, ...]) -> Array:
-    return jax.device_put(np.zeros(shape))
-
-
-@functools.lru_cache(maxsize=64)
-def _memory_shapes(rules: Rules, shape: tuple[int, ...]) -> Memory:
-    return jax.eval_shape(rules.remember, jax.ShapeDtypeStruct(shape, np.float64))
-
-
 def _first_state(arena: GameArena, method: Method, start: np.ndarray, mass: Any) -> _State:
-    record = _blank((_SCALARS + _BY_TYPE * arena.shares.size + (len(start) + 1) * arena.initial.size,))
-    memory = jax.tree.map(lambda part: _blank(part.shape), _memory_shapes(method.rules, start.shape))
+    blanks = _kept_blanks if start.size < _SMALL else _blanks
     settled = None if arena.horizon else arena.initial if mass is None else mass
-    return _State(start, memory, _blank(start.shape), record, settled)
+    return _State(start, *blanks(method.rules, start.shape), settled)
+
+
+def _blanks(rules: Rules, shape: tuple[int, ...]) -> tuple[Memory, Any, Any]:
+    """Zeros for the memory, the best policy and the record."""
+    memory = jax.eval_shape(rules.remember, jax.ShapeDtypeStruct(shape, np.float64))
+    record = _SCALARS + _BY_TYPE * math.prod(shape[1:-2]) + (shape[0] + 1) * math.prod(shape[1:-1])
+    return jax.tree.map(lambda part: np.zeros(part.shape), memory), np.zeros(shape), np.zeros(record)
+
+
+@functools.lru_cache(maxsize=64)
+def _kept_blanks(rules: Rules, shape: tuple[int, ...]) -> tuple[Memory, Any, Any]:
+    """On the device, since sending an array there takes longer than a small game's step."""
+    return jax.device_put(_blanks(rules, shape))
 
 
 def _updated(record: _Record, arena: GameArena, seen: Assessment, temperature: Array | None) -> tuple[_Record, Array]:

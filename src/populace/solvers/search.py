@@ -15,6 +15,7 @@ from populace.solvers.classical import BEST_RESPONSE, FIXED_POINT
 from populace.solvers.costs import Costs, estimate
 from populace.solvers.linearised import Conditions
 from populace.solvers.loop import Candidate, Method, Run, Settings, iterate
+from populace.solvers.projected import PROJECTED
 from populace.solvers.starts import interior, random_policy, uniform_policy
 
 _EFFORT = 60.0
@@ -22,6 +23,8 @@ _EFFORT = 60.0
 _MOST_STEPS, _FEWEST_STEPS = 200_000, 300
 """but makes no more and no fewer steps than these."""
 _DIVE_STEPS = 25
+_COMPILING = 1.0
+"""Seconds that it takes to compile another method, which a shorter run does not repay."""
 _PATIENCE = 400
 """Strides that a path may take without gaining depth. Two paths in three get a quarter: short tries often pay."""
 _ROUNDING = 1e-14
@@ -76,11 +79,10 @@ class Search:
         if not self.game.reads_crowd:
             self.sweep(BEST_RESPONSE, start, min(3, self.room(self.costs.sweep)), 3, mass)
         steps = max(250, min(_DIVE_STEPS / 3 * self.costs.newton / self.costs.sweep, _MOST_STEPS))
-        self._sweep_briefly(ACCELERATED, start, steps, mass)
+        self._descend(start, steps, mass)
         if self.is_over or self.best.error == np.inf:
             return
-        is_close = self.best.error < 1e-3 * self.histories[0][0]
-        if is_close:
+        if self._is_close:
             self.polish()
         else:
             self._sweep_briefly(OPTIMISTIC, start, steps, mass)
@@ -115,7 +117,7 @@ class Search:
         """Converge to the solution that `start` is near, and not to any other."""
         steps = max(1000, min(_DIVE_STEPS * self.costs.newton / self.costs.sweep, _MOST_STEPS))
         for _ in range(3):
-            self.sweep(ACCELERATED, start, min(steps, self.room(self.costs.sweep)), steps / 3)
+            self._descend(start, steps, None, steps / 3)
             self.polish()
             start, steps = self.best.policy, 3 * steps
 
@@ -145,9 +147,28 @@ class Search:
             if self.best.error < 1e-5:
                 return
 
-    def _sweep_briefly(self, method: Method, start: np.ndarray, steps: float, mass: Any) -> None:
+    @property
+    def _is_close(self) -> bool:
+        return self.best.error < 1e-3 * self.histories[0][0]
+
+    def _descend(self, start: np.ndarray, steps: float, mass: Any, patience: float | None = None) -> None:
+        """Accelerated sweeps. A long run to a Nash equilibrium goes on by projected ones once it is close."""
+        opening = max(250, _COMPILING / self.costs.sweep)
+        if self.temperature or steps < 2 * opening:
+            self._sweep_briefly(ACCELERATED, start, steps, mass, patience)
+            return
+        patience = patience or max(30, steps / 100)
+        self._sweep_briefly(ACCELERATED, start, opening, mass, patience)
+        if not self._is_close and len(self.histories[-1]) > opening:
+            self._sweep_briefly(ACCELERATED, self.best.policy, steps / 2, mass, patience)
+        if self._is_close or self.best.error < 1e-4:
+            self._sweep_briefly(PROJECTED, self.best.policy, steps, mass, max(patience, 1000))
+
+    def _sweep_briefly(
+        self, method: Method, start: np.ndarray, steps: float, mass: Any, patience: float | None = None
+    ) -> None:
         steps = min(steps, self.room(self.costs.sweep))
-        self.sweep(method, start, steps, max(30, steps / 100), mass)
+        self.sweep(method, start, steps, patience or max(30, steps / 100), mass)
 
     def _can_afford(self, newton_steps: float) -> bool:
         return not self.is_over and self.room(self.costs.newton) >= (newton_steps if self.max_steps is None else 1)
