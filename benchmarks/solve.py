@@ -1,23 +1,22 @@
 """`solve` against MFGLib, and a step of mirror descent against OpenSpiel's and BenchMFG's.
 
 Run: python benchmarks/solve.py [--mfglib PYTHON] [--steps PYTHON] [--races FILE], with the interpreters that have the
-peers of requirements-solve.txt. Every library gets one thread. Warm times are CPU time, and whole processes wall time.
+peers of requirements-solve.txt. Every library gets one thread. Times are wall time, so keep the machine idle.
 """
 
 import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
 import jax.numpy as jnp
 import numpy as np
+from timing import process, warm
 
 import populace
 from populace.runtime.display import Table, as_text
@@ -29,27 +28,19 @@ GAMES = [
 ]  # fmt: skip
 
 
-def process(*command, **environment):
-    """What a command prints, as JSON, and the seconds that it takes."""
-    start = time.perf_counter()
-    done = subprocess.run(list(map(str, command)), capture_output=True, check=True, env=os.environ | environment)
-    return json.loads(done.stdout.splitlines()[-1]), time.perf_counter() - start
+def ask(*command):
+    """What a peer's command prints, as JSON, and the seconds that it takes."""
+    seconds, _, printed = process(*map(str, command))
+    return json.loads(printed), seconds
+
+
+def repeated(function):
+    """The median seconds of calls that fill about half a second, as for the peer."""
+    return warm(function, repeats(warm(function, 1)))
 
 
 def repeats(seconds):
-    """How often either side repeats a call of this length, so that both have as long to catch a quiet moment."""
     return int(max(1, 0.5 / seconds))
-
-
-def warm(function):
-    """The least CPU time of some calls, after one that compiles."""
-    function()
-    seconds = []
-    while not seconds or len(seconds) < repeats(seconds[0]):
-        start = time.process_time()
-        function()
-        seconds.append(time.process_time() - start)
-    return min(seconds)
 
 
 def best_algorithm(race):
@@ -64,19 +55,19 @@ def against_mfglib(python, races_file):
     rows = []
     for name in GAMES:
         algorithm = best_algorithm(
-            races[name] if name in races else races.setdefault(name, process(*peer, "race", name)[0])
+            races[name] if name in races else races.setdefault(name, ask(*peer, "race", name)[0])
         )
         if races_file:
             races_file.write_text(json.dumps(races))
         game = populace.load_game(name)
         tolerance = 1e-3 + 1e-3 * populace.evaluate(game, "uniform").exploitability
-        theirs, their_whole = process(*peer, "solve", name, algorithm, 1)
+        theirs, their_whole = ask(*peer, "solve", name, algorithm, 0)
         if theirs["seconds"] < 1:
-            theirs, _ = process(*peer, "solve", name, algorithm, 1 + repeats(theirs["seconds"]))
-        ours = warm(lambda game=game, tolerance=tolerance: populace.solve(game, tolerance=tolerance))
+            theirs, _ = ask(*peer, "solve", name, algorithm, repeats(theirs["seconds"]))
+        ours = repeated(lambda game=game, tolerance=tolerance: populace.solve(game, tolerance=tolerance))
         with tempfile.TemporaryDirectory() as empty:
             command = Path(sys.executable).with_name("populace"), "solve", name, "--tolerance", tolerance, "--json"
-            _, our_whole = process(*command, JAX_COMPILATION_CACHE_DIR=empty)
+            our_whole, *_ = process(*map(str, command), cache=empty)
         outcome = algorithm + ("" if theirs["reached"] else f" (stops at {theirs['gap']:.2g})")
         rows.append(
             [name, outcome, 1e3 * theirs["seconds"], 1e3 * ours, theirs["seconds"] / ours, their_whole, our_whole]
@@ -90,7 +81,7 @@ def scored_by_mfglib(python):
     solutions = {name: populace.solve(name) for name in GAMES}
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder) / "policies.npz", **{name: found.policy for name, found in solutions.items()})
-        gaps, _ = process(python, HERE / "solve_mfglib.py", "score", path)
+        gaps, _ = ask(python, HERE / "solve_mfglib.py", "score", path)
     rows = [[name, found.exploitability, gaps[name]] for name, found in solutions.items()]
     print(as_text(Table(["game", "our exploitability", "MFGLib's, of the same policy"], rows)), "\n")
 
@@ -130,13 +121,13 @@ def steps(python):
         ("benchmfg", "lasry_lions_chain", lasry_lions_chain(), 0.025),
         ("benchmfg", "sis_epidemic", sis_epidemic(), 0.025),
     ]:
-        theirs, _ = process(python, HERE / "solve_steps.py", peer, name)
+        theirs, _ = ask(python, HERE / "solve_steps.py", peer, name)
 
         def run(game=game, rate=rate):
             options = {"rate": rate, "max_steps": 300, "tolerance": 1e-300, "strict": False}
             return populace.solve(game, method="mirror-descent", **options)
 
-        ours = warm(run) / run().steps
+        ours = repeated(run) / run().steps
         rows.append([peer, name, 1e6 * theirs, 1e6 * ours, theirs / ours])
     print(as_text(Table(["peer", "game", "its microseconds a step", "ours", "ratio"], rows)))
 

@@ -1,25 +1,26 @@
 """A sweep's time and memory on grids of a thousand to a million states, against the same sweep on SciPy's matrices.
 
 Run: python benchmarks/solve_grids.py [SIDE ...]. A sweep is one step of mirror descent with its exploitability: the
-flow, the policy's own values, the best response's, and the update. Each run is a process of its own on one thread, and
-times are CPU time.
+flow, the policy's own values, the best response's, and the update. Each run is a process of its own on one thread.
 """
 
 import json
 import os
 import resource
-import subprocess
 import sys
+import tempfile
 
 os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
 
 import numpy as np
 import scipy.sparse
+from timing import process
 
 HORIZON, RATE, NOISE = 10, 0.1, 0.2
 STEPS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
-CHANCES = np.array([1 - NOISE] + [NOISE / 4] * 4)
 EFFORT = np.abs(STEPS).sum(-1) / 10
+WORLDS = {"even": ("walk", "matrices"), "uneven": ("matrices",), "shuffled": ("matrices",)}
+"""The same noise in every cell; its own noise in each; and the cells in random order, which leaves no pattern."""
 
 
 def appeal(side):
@@ -27,23 +28,23 @@ def appeal(side):
     return -(offsets[:, None] + offsets).ravel()
 
 
-def matrices(side):
+def matrices(side, world):
     """For each action, the chances of moving between cells of a walled grid."""
-    cells = np.arange(side**2)
+    cells, generator = np.arange(side**2), np.random.default_rng(0)
+    noise = generator.uniform(0, 2 * NOISE, side**2) if world == "uneven" else np.full(side**2, NOISE)
+    chances = np.column_stack([1 - noise, *[noise / 4] * 4]).ravel()
+    number = (generator.permutation(cells) if world == "shuffled" else cells).astype(np.int32)
     for step in STEPS:
         rows, columns = (
             np.clip(at[:, None] + (step + STEPS)[:, i], 0, side - 1) for i, at in enumerate(divmod(cells, side))
         )
-        entries = (
-            np.tile(CHANCES, side**2),
-            (cells.repeat(5).astype(np.int32), (rows * side + columns).ravel().astype(np.int32)),
-        )
-        yield scipy.sparse.csr_array(entries, (side**2,) * 2)
+        places = number.repeat(5), number[rows * side + columns].ravel()
+        yield scipy.sparse.csr_array((chances, places), (side**2,) * 2)
 
 
-def by_scipy(side):
+def by_scipy(side, world):
     """Actions come before states in every array, which is the faster order for NumPy."""
-    moves, size, place = scipy.sparse.vstack(list(matrices(side)), "csr"), side**2, appeal(side)
+    moves, size, place = scipy.sparse.vstack(list(matrices(side, world)), "csr"), side**2, appeal(side)
     arrivals = moves.T.tocsr()
 
     def sweeps(count):
@@ -66,7 +67,7 @@ def by_scipy(side):
     return sweeps
 
 
-def by_populace(side, form):
+def by_populace(side, world, form):
     import jax.numpy as jnp
 
     import populace
@@ -77,47 +78,43 @@ def by_populace(side, form):
         actions=5,
         horizon=HORIZON,
         reward=lambda t, crowd: (place - jnp.log(crowd + 1e-20))[:, None] - EFFORT,
-        transition=space.walk(STEPS, noise=NOISE) if form == "grid" else list(matrices(side)),
+        transition=space.walk(STEPS, noise=NOISE) if form == "walk" else list(matrices(side, world)),
     )
     options = {"method": "mirror-descent", "rate": RATE, "tolerance": 1e-300, "strict": False}
     return lambda count: populace.solve(game, max_steps=count - 1, **options).history.tolist()
 
 
-def measure(side, form):
+def measure(side, world, form):
     """The time of a sweep is the difference between a long run and a short one, so that setting up is left out."""
-    sweeps = by_scipy(side) if form == "scipy" else by_populace(side, form)
-    extra, gap = max(8, 1_000_000 // side**2), sweeps(2)[-1]
-    short, long = (min(seconds(sweeps, count) for _ in range(1 if side > 500 else 2)) for count in (2, 2 + extra))
-    return {
-        "seconds": (long - short) / extra,
-        "gap": gap,
-        "mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-    }
+    sweeps = by_scipy(side, world) if form == "scipy" else by_populace(side, world, form)
+    extra, gap = max(8, 600_000 // side**2), sweeps(2)[-1]
+    short, long = (min(user_time(sweeps, count) for _ in range(1 if side > 500 else 2)) for count in (2, 2 + extra))
+    return (long - short) / extra, gap
 
 
-def seconds(function, *arguments):
-    """In user mode only: the kernel's time to hand out gigabytes varies by more than several sweeps take."""
+def user_time(function, *arguments):
+    """Not wall time, which would charge SciPy for the kernel's work of handing out each temporary array."""
     start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
     function(*arguments)
     return resource.getrusage(resource.RUSAGE_SELF).ru_utime - start
 
 
-def main(sides):
-    print("states | form | ms a sweep | ns a state | SciPy's time over it | peak MiB")
+def main(sides, cache):
+    print("states | world | form | ms a sweep | ns a state | SciPy's time over it | peak MiB")
     for side in sides:
-        runs = {}
-        for form in ("scipy", "grid", "matrices"):
-            run = runs[form] = json.loads(subprocess.check_output([sys.executable, __file__, form, str(side)]))
-            np.testing.assert_allclose(run["gap"], runs["scipy"]["gap"], rtol=1e-6)
-            taken, ratio = run["seconds"], runs["scipy"]["seconds"] / run["seconds"]
-            print(
-                f"{side**2:,} | {form} | {1e3 * taken:.3g} | {1e9 * taken / side**2:.0f} | {ratio:.1f}",
-                f"| {run['mib']:.0f}",
-            )
+        for world in WORLDS if side <= 500 else ["even"]:
+            runs = {}
+            for form in ("scipy", *WORLDS[world]):
+                _, gib, printed = process(sys.executable, __file__, world, form, str(side), cache=cache)
+                taken, gap = runs[form] = json.loads(printed)
+                np.testing.assert_allclose(gap, runs["scipy"][1], rtol=1e-6)
+                figures = f"{1e3 * taken:.3g}", f"{1e9 * taken / side**2:.0f}", f"{runs['scipy'][0] / taken:.1f}"
+                print(f"{side**2:,}", world, form, *figures, f"{1024 * gib:.0f}", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1 and not sys.argv[1].isdigit():
-        print(json.dumps(measure(int(sys.argv[2]), sys.argv[1])))
+    if len(sys.argv) > 1 and sys.argv[1] in WORLDS:
+        print(json.dumps(measure(int(sys.argv[3]), *sys.argv[1:3])))
     else:
-        main([*map(int, sys.argv[1:])] or (32, 100, 316, 1000))
+        with tempfile.TemporaryDirectory() as folder:
+            main([*map(int, sys.argv[1:])] or (32, 100, 316, 1000), folder)

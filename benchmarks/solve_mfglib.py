@@ -1,7 +1,7 @@
 """MFGLib's side of benchmarks/solve.py, run by the peers' Python. Each command prints one JSON value.
 
 race GAME                 each algorithm's time to MFGLib's default tolerance, cut off at the best so far
-solve GAME ALGORITHM N    the fastest of N solves
+solve GAME ALGORITHM N    one solve, timed by the median of N more if N is above 0
 score FILE                MFGLib's exploitability, in double precision, of each policy in an .npz file
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from mfglib.env import Environment
 from mfglib.scoring import exploitability_score
+from timing import warm
 
 MAX_STEPS = 300
 ALGORITHMS = ["OnlineMirrorDescent", "PriorDescent", "FictitiousPlay", "OccupationMeasureInclusion", "MFOMO"]
@@ -25,16 +26,17 @@ def environment(game):
 
 
 def timed(env, algorithm):
-    start = time.process_time()
+    start = time.perf_counter()
     _, gaps, _ = getattr(mfglib.alg, algorithm)().solve(env, max_iter=MAX_STEPS)
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     reached = min(gaps) <= 1e-3 + 1e-3 * gaps[0]
     return {"algorithm": algorithm, "seconds": seconds, "steps": len(gaps) - 1, "gap": min(gaps), "reached": reached}
 
 
 def solve(game, algorithm, runs):
     env = environment(game)
-    return min((timed(env, algorithm) for _ in range(int(runs))), key=lambda run: run["seconds"])
+    first = timed(env, algorithm)
+    return first | {"seconds": warm(lambda: timed(env, algorithm), int(runs))} if int(runs) else first
 
 
 def race(game):
