@@ -16,29 +16,22 @@ cache_compiled_code()
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from oracles import studies  # noqa: E402
+from samples import malware  # noqa: E402
 
 import populace  # noqa: E402
 from populace.runtime.display import Table, as_text  # noqa: E402
 
 
-@functools.cache
-def malware_play():
-    game = populace.load_game("malware")
-    return game, populace.solve(game, temperature=1.0)
+def varied(study, **changes):
+    def sample(seed):
+        table, arguments, truth = study(seed)
+        return table, arguments | changes, truth
 
-
-def malware(seed, agents, markets=1):
-    game, solution = malware_play()
-    table = populace.simulate(game, agents, markets=markets, seed=seed, policy=solution)
-    return table, {"reward": "state + state*mean(state) + action", "game": game}, {"state*mean(state)": -0.1}
+    return sample
 
 
 def uninstrumented(study):
-    def sample(seed):
-        table, arguments, truth = study(seed)
-        return table, {**arguments, "instruments": None, "endogenous": None, "crowd": "observed"}, truth
-
-    return sample
+    return varied(study, instruments=None, endogenous=None, crowd="observed")
 
 
 part = functools.partial
@@ -56,6 +49,8 @@ COVERAGE = {
     "crowd-no-instrument": uninstrumented(studies.instrumented_crowding),
     "wage-instrument": studies.instrumented_wage,
     "wage-no-instrument": uninstrumented(studies.instrumented_wage),
+    "estimated-transitions": studies.skills,
+    "estimated-transitions-taken-as-known": varied(studies.skills, errors="textbook"),
     "hidden-types": studies.hidden_tastes,
 }
 CHECKED = {
@@ -65,6 +60,18 @@ CHECKED = {
     "random-walk-drift": part(studies.drifting_appeal, kind="walk"),
     "random-walk-drift-4-markets": part(studies.drifting_appeal, kind="walk", markets=4),
 }
+
+
+def what_if_coverage(name, samples, first_seed):
+    """How often the intervals of a what-if hold the true change in each share, in the study of skills."""
+    before, after = (studies.skill_world(bonus)[2][1:] for bonus in (0, 0.5))
+    held = []
+    for seed in range(first_seed, first_seed + samples):
+        table, arguments, _ = COVERAGE[name](seed)
+        model = populace.fit(populace.read_panel(table), **arguments, checks=False)
+        low, high = model.predict(bonus="0.5 * action", start=0).change_interval[:, 1:]
+        held.append((low <= after - before) & (after - before <= high))
+    return [name, "a what-if", None, None, np.mean(held), None, None, None]
 
 
 def run(name, samples, first_seed):
@@ -82,6 +89,8 @@ def run(name, samples, first_seed):
         width = np.median(errors[given]) / (1.4826 * np.median(np.abs(misses)))
         held = np.mean(np.abs(misses) <= 1.96 * errors[given])
         yield [name, term, truth[term], np.nanmedian(estimates), held, width, int((~given).sum()), robust.mean()]
+    if name.startswith("estimated-transitions"):
+        yield what_if_coverage(name, samples, first_seed)
 
 
 if __name__ == "__main__":

@@ -118,3 +118,13 @@ def test_a_fit_that_stops_short_exits_3_and_saves_nothing(folder, cli, monkeypat
     result = cli("fit", "moves.csv", "--reward", "C(state) + move", "--out", "m", "--json")
     assert result.code == 3 and result.json["converged"] is False and not (folder / "m").exists()
     assert all(item["std_error"] is None for item in result.json["coefficients"])
+
+
+def test_what_a_game_prints_does_not_spoil_the_json_of_a_fit(cli, tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "import populace\nprint('hello')\ngame = populace.load_game('virus', horizon=4)\n"
+    )
+    game, panel = f"{tmp_path / 'loud.py'}:game", tmp_path / "loud.csv"
+    cli("simulate", game, "--agents", 300, "--out", panel)
+    run = cli("fit", panel, "--game", game, "--reward", "state + action", "--no-checks", "--json")
+    assert run.json["converged"] and "hello" in run.err

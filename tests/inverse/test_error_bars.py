@@ -6,20 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 from oracles import places, studies
+from samples import malware
 
 import populace
-
-
-@functools.cache
-def malware_play():
-    game = populace.load_game("malware")
-    return game, populace.solve(game, temperature=1.0)
-
-
-def malware(seed):
-    game, solution = malware_play()
-    table = populace.simulate(game, 5000, markets=4, seed=seed, policy=solution)
-    return table, {"reward": "state + state*mean(state) + action", "game": game}, {"state*mean(state)": -0.1}
 
 
 def fits(study, samples, **options):
@@ -31,7 +20,7 @@ def fits(study, samples, **options):
 @pytest.mark.parametrize(
     "study",
     [
-        malware,
+        functools.partial(malware, agents=5000, markets=4),
         functools.partial(studies.shocked_counts, passing=0.15),
         functools.partial(studies.shocked_counts, passing=0.05, lasting=0.15),
     ],
@@ -106,3 +95,15 @@ def test_a_crowd_term_with_no_best_value_gets_no_number_and_the_others_stand():
     assert not crowd.identified and crowd.estimate is None and "no best value" in crowd.note
     assert cleaning.estimate == pytest.approx(-0.5, abs=0.1)
     assert model.predict(bonus="action").undetermined
+
+
+def test_a_term_with_weak_instruments_is_not_robust():
+    table, arguments, _ = studies.instrumented_wage(0)
+    wage, shock = arguments["covariates"]
+    noisy = shock.with_columns(pl.col("z") + np.random.default_rng(1).normal(0, 3 * shock["z"].std(), shock.height))
+    strong, weak = (
+        populace.fit(populace.read_panel(table), **arguments | {"covariates": [wage, z]}, checks=False)
+        for z in (shock, noisy)
+    )
+    assert strong.coefficient("wage").robust is None
+    assert weak.coefficient("wage").robust is False and "weak" in weak.coefficient("wage").note

@@ -3,12 +3,14 @@ import jax.numpy as jnp
 import numpy as np
 import polars as pl
 import pytest
-from oracles import places
+from oracles import places, studies
 
 import populace
+from populace.core.fixed_point import anderson
 from populace.expressions import parse_terms
-from populace.inverse.evidence import gather
-from populace.inverse.likelihood import Likelihood, Problem
+from populace.inverse import echo
+from populace.inverse.evidence.gathering import gather
+from populace.inverse.formula.likelihood import Likelihood, Problem
 from populace.inverse.terms import expand
 
 
@@ -149,3 +151,15 @@ def test_a_constant_is_named_as_unlearnable_even_at_a_discount_near_one():
     )
     assert not padded.coefficients[0].identified
     assert padded.coefficient("action").estimate == pytest.approx(plain.coefficient("action").estimate, rel=1e-4)
+
+
+def test_elimination_and_iteration_give_the_same_errors(monkeypatch):
+    table, arguments, _ = studies.true_crowding(0)
+    panel = populace.read_panel(table)
+    iterated = populace.fit(panel, **arguments, checks=False)
+    monkeypatch.setattr(echo, "_SMALL", 0)
+    monkeypatch.setattr(echo, "_PROMISING", 0)
+    monkeypatch.setattr(echo, "anderson", lambda *given, **options: anderson(*given, **options | {"max_steps": 1}))
+    eliminated = populace.fit(panel, **arguments, checks=False)
+    for found, expected in zip(eliminated.coefficients, iterated.coefficients, strict=True):
+        assert (found.estimate, found.std_error) == pytest.approx((expected.estimate, expected.std_error), rel=1e-4)

@@ -122,3 +122,17 @@ def test_a_discount_that_the_data_cannot_tell_is_said_to_be_so(town):
 def test_dates_set_the_default_discount_by_the_year(town):
     monthly = town.counts.with_columns(time=pl.date(2020, pl.col("time") + 1, 1))
     assert populace.fit(populace.read_panel(monthly), "move", checks=False).discount == pytest.approx(0.95 ** (1 / 12))
+
+
+@pytest.mark.parametrize("unseen", [0, 40], ids=["from the start", "in mid-spell"])
+def test_spells_that_began_before_the_panel_overturn_a_duration_term(unseen):
+    """Agents leave with odds of 1 / (2 duration). Those first seen in mid-spell pass for newcomers who rarely leave."""
+    rng, state, duration, frames = np.random.default_rng(0), np.arange(3000) % 2, np.ones(3000), []
+    for time in range(unseen + 8):
+        frames.append(pl.DataFrame({"agent": np.arange(3000), "time": time, "state": state}))
+        moves = rng.random(3000) < 1 / (1 + 2 * duration)
+        state, duration = state ^ moves, np.where(moves, 1, duration + 1)
+    model = populace.fit(populace.read_panel(pl.concat(frames[unseen:])), "move + move*log(duration)", discount=0)
+    [later] = (check["estimates"] for check in model.to_dict()["checks"] if "first spell" in check["check"])
+    np.testing.assert_allclose(later, [-np.log(2), -1], atol=0.2)
+    assert ("first spell" in model.coefficient("move").note) == bool(unseen)

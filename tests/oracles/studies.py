@@ -99,3 +99,31 @@ def hidden_tastes(seed, *, agents=2000):
         tables.append(places.histories(rng, policy, policy[0, 0], round(share * agents), first))
     truth = {"move": 0, "C(state)[1][hidden_type=1]": 1.5, "C(state)[2][hidden_type=2]": 1.5}
     return pl.concat(tables), {"reward": "C(state) + move", "hidden_types": 2}, truth
+
+
+def skill_world(bonus=0.0):
+    """Effort makes a rise in skill likelier. Gives the transition, and the policy and flow of agents who know it."""
+    levels, periods = np.arange(6), 20
+    up, down = (np.eye(6)[np.clip(levels + step, 0, 5)][:, None] for step in (1, -1))
+    rise = np.array([0.05, 0.25])[:, None]
+    transition = rise * up + 0.12 * down + (0.88 - rise) * np.eye(6)[:, None]
+    value, policy = np.zeros(6), []
+    for _ in range(periods):
+        q = levels[:, None] + np.array([0, bonus - 1.5]) + DISCOUNT * transition @ value
+        value = np.logaddexp(*q.T)
+        policy.insert(0, np.exp(q - value[:, None]))
+    flow = [np.full(6, 1 / 6)]
+    for chances in policy:
+        flow.append(np.einsum("s,sa,sat->t", flow[-1], chances, transition))
+    return transition, np.array(policy), np.array(flow)
+
+
+def skills(seed, agents=500):
+    """Choices whose transitions the fit has to estimate."""
+    rng, (transition, policy, _), frames = np.random.default_rng(seed), skill_world(), []
+    state = np.arange(agents) % 6
+    for time, chances in enumerate(policy):
+        action = (rng.random(agents) < chances[state, 1]).astype(int)
+        frames.append(pl.DataFrame({"agent": np.arange(agents), "time": time, "state": state, "action": action}))
+        state = (transition[state, action].cumsum(1)[:, :-1] <= rng.random((agents, 1))).sum(1)
+    return pl.concat(frames), {"reward": "state + action", "horizon": len(policy)}, {"state": 1, "action": -1.5}

@@ -27,6 +27,11 @@ def towns():
     return populace.fit(panel, "C(state) + move + log(wage) + log(share)", covariates=examples / "simulated_wages.csv")
 
 
+def estimated():
+    table = populace.simulate(populace.load_game("virus", horizon=6), 500)
+    return populace.fit(populace.read_panel(table), "C(state) + C(action)")
+
+
 def bandit():
     learner, rng = bandits.Bandit(["left", "right"]), np.random.default_rng(0)
     for context in rng.normal(size=(200, 2)):
@@ -53,6 +58,10 @@ def subsidised(path):
     return [forecast.flow, *forecast.change_interval, *forecast.change_range]
 
 
+def distanced(path):
+    return populace.load_model(path).predict(bonus="action == 'distance'", steps=3).change_interval
+
+
 def rewarded(path):
     reward = agents.load_reward(path)
     return list(reward(observations(reward.roles), None, observations(reward.roles)).values())
@@ -65,6 +74,7 @@ def acted(path):
 
 KINDS = {
     "formula": (towns, subsidised),
+    "estimated-transitions": (estimated, distanced),
     "averaging": (fitted, shifted),
     "mf-airl": (lambda: fitted(method="mf-airl"), shifted),
     "plirl": (lambda: fitted("state + action", method="plirl"), shifted),

@@ -209,3 +209,11 @@ def test_unreadable_files_are_named(tmp_path, name, data, message):
     (tmp_path / (name if data else name[:-1])).write_bytes(data or b"")
     with pytest.raises(DataError, match=message):
         read(tmp_path / name)
+
+
+def test_sheets_with_the_same_columns_are_not_passed_over(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        for name, part in zip(("early", "late"), MOVES.iter_slices(300), strict=True):
+            part.write_excel(book, name)
+    with pytest.raises(DataError, match=r"'early', 'late'.* same columns"):
+        read_panel(tmp_path / "a.xlsx")

@@ -12,6 +12,7 @@ import numpy as np
 Map = Callable[[np.ndarray], np.ndarray]
 
 _MEMORY_BYTES = 2**28
+_DAMPING = 0.3
 
 
 class FixedPoint(NamedTuple):
@@ -74,6 +75,15 @@ def fixed_point(step: Map, start: np.ndarray, *, tolerance: float, patience: int
         else:
             stride = (target - weight) / 4
     return best
+
+
+def damped(step: Map, point: np.ndarray, rounds: int, *, momentum: float = 0.0, longest: float = np.inf) -> np.ndarray:
+    """Short steps towards the map's image. Unlike accelerated ones, they lead only to a fixed point that is stable."""
+    velocity = np.zeros_like(point)
+    for _ in range(rounds if point.size else 0):
+        velocity = momentum * velocity + _DAMPING * np.clip(step(point) - point, -longest, longest)
+        point = point + velocity
+    return point
 
 
 def feedback(step: Map, point: np.ndarray, rounds: int = 15) -> float:

@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from populace.errors import FormulaError
 from populace.expressions import Expression, Scope, evaluate, parse
@@ -28,6 +29,15 @@ _parsed = functools.lru_cache(maxsize=4096)(parse)
 
 def reads_crowd(expression: Expression) -> bool:
     return not (expression.names.isdisjoint(CROWD_NAMES) and expression.functions.isdisjoint(CROWD_FUNCTIONS))
+
+
+def observed_policy(counts: Float[np.ndarray, "M T G S A"]) -> Float[np.ndarray, "M T G S A"]:
+    """The choices as seen. Where nobody chose, as in a last period, the latest choices seen there stand in."""
+    policy, latest = np.empty_like(counts), counts.sum(1) + 1e-9
+    for period in range(counts.shape[1]):
+        latest = np.where(counts[:, period].any(-1, keepdims=True), counts[:, period], latest)
+        policy[:, period] = latest / latest.sum(-1, keepdims=True)
+    return policy
 
 
 def template(expression: Expression, scope: SettingScope, inputs: list[np.ndarray]) -> str:

@@ -1,7 +1,8 @@
 """The soft equilibrium of a design at given coefficients, and how it moves with them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from populace.core.fixed_point import anderson, feedback, fixed_point
+from populace.core.fixed_point import damped, feedback, fixed_point
 from populace.core.passes import Turnover
+from populace.core.sensitivity import Effect, Tangent
 from populace.core.sweep import Sweep
 from populace.errors import InputError
 from populace.inverse.arena import Market, PanelArena, direct_effects, sweep_markets, tangents
 from populace.inverse.design import Design
+from populace.inverse.echo import Echo
 from populace.inverse.setting import TIME
 from populace.stats.choices import Slopes, Vector
 
@@ -66,6 +69,7 @@ class System:
         setting, periods = design.setting, design.window.periods
         self.design, self.outlook = design, setting.outlook
         self.shape = (markets or len(setting.markets), len(periods), *setting.shape)
+        self._is_large = math.prod(self.shape) > _SMALL
         self._clock = periods - periods[0]
         self._mass = setting.mass[: self.shape[0]].take(periods, TIME, mode="clip")
         self._initial = self._mass[:, 0] if initial is None else initial
@@ -79,7 +83,7 @@ class System:
                 "load_model(path, game=...) in Python, or --game file.py:name."
             )
         dynamics = setting.operator if setting.game is None or setting.transition else setting.game.arena()
-        self._shared: Any = (dynamics, periods + setting.first_step, design.view)
+        self._shared: Any = self._placed((dynamics, periods + setting.first_step, design.view))
         self._guess = np.zeros(self.shape[:-1])
 
     def observed_crowds(self, policy: np.ndarray | None = None) -> Crowds:
@@ -92,15 +96,13 @@ class System:
             return self.design.view.measure(np, mass, policy, self.design.inputs)
 
     def arena(self, coefficients: Vector, discount: float) -> PanelArena:
-        reward, is_large = self.design.fixed_reward(coefficients), math.prod(self.shape) > _SMALL
+        reward = self.design.fixed_reward(coefficients)
         # One shape for all small rewards saves compilations; a large one is not copied into every period.
-        periods = reward.shape[TIME] if is_large else self.shape[TIME]
+        periods = reward.shape[TIME] if self._is_large else self.shape[TIME]
         reward = np.broadcast_to(reward, (self.shape[0], periods, *self.shape[2:]))
         market = Market(self._initial, reward, self._inputs, self._turnover)  # ty: ignore[invalid-argument-type]
         own: Any = (market, np.float64(discount), self.design.template_weights(coefficients))
-        arena = PanelArena(*own, *self._shared, self.design.extra, self.design.templates)
-        # Compiled calls copy small arrays faster than a transfer can be asked for.
-        return jax.device_put(arena) if is_large else arena
+        return self._placed(PanelArena(*own, *self._shared, self.design.extra, self.design.templates))
 
     def respond(self, coefficients: Vector, discount: float, crowds: Crowds) -> Solved:
         """What agents do if they expect `crowds`."""
@@ -116,13 +118,19 @@ class System:
             return self.respond(coefficients, discount, start)
         arena, unit = self.arena(coefficients, discount), self.unit(start)
         step = partial(self._next_crowds, arena, unit)
-        point = start / unit
-        for _ in range(settle):
-            point = 0.7 * point + 0.3 * step(point)
+        point = damped(step, start / unit, settle)
         lifetime = self.shape[1] if self.outlook == "ends" else 1 / (1 - min(discount, 1 - 1e-6))
         found = fixed_point(step, point, tolerance=1e-11 * max(1, lifetime / 100), patience=patience)
         swept = self.sweep(arena, found.point * unit)
         return Solved(arena, found.point * unit, swept, True, found.converged and _is_sound(swept))
+
+    def nudges(self, coefficients: Vector, discount: float, solved: Solved) -> Iterator[Solved]:
+        """`solved` again, under each nudge of the estimated transition."""
+        for setting in self.design.setting.nudges():
+            system = copy(self)
+            system._shared = (setting.operator, *self._shared[1:])
+            solve = partial(system.solve, patience=1) if solved.is_equilibrium else system.respond
+            yield solve(coefficients, discount, solved.crowds)
 
     def feedback(self, coefficients: Vector, discount: float, crowds: Crowds) -> float:
         """Above 1, expecting a little more of a crowd than `crowds` brings about more than was expected."""
@@ -155,28 +163,15 @@ class System:
         if future is not None:
             features.append(Slopes(np.asarray(future), np.array([len(columns)])))
 
-        options = (self.outlook, follow_flow, logit_periods)
-        change, converged = np.zeros((*solved.crowds.shape, len(order))) if has_crowd else None, True
-        tangent = tangents(*here, direct, change, *options)
-        amplification = 1.0
+        def carry(direct: Effect, change: np.ndarray | None) -> Tangent:
+            return tangents(*here, direct, change, self.outlook, follow_flow, logit_periods)
+
+        change = np.zeros((*solved.crowds.shape, len(order))) if has_crowd else None
+        tangent, converged, amplification = carry(direct, change), True, 1.0
         if solved.is_equilibrium:
-            unit = self.unit(solved.crowds)[:, None]
-            sizes = np.abs(np.asarray(tangent.crowds) / unit).max((0, 1, 2))
-            # A direction that moves nothing but rounding must not be scaled up to the size of the others.
             spans = np.concatenate([np.abs(block.values).max((0, 1, 2, 3, 4)) for block in features])[order]
-            unit = unit * (sizes + 1e-6 * spans + 1e-100)
-
-            def step(change: np.ndarray) -> np.ndarray:
-                nonlocal tangent
-                tangent = tangents(*here, direct, change * unit, *options)
-                return np.asarray(tangent.crowds)[:, self._clock] / unit
-
-            first = np.asarray(tangent.crowds)[:, self._clock] if start is None else start
-            found = anderson(step, first / unit, tolerance=1e-7, max_steps=400, memory=80)
-            change, converged = found.point * unit, found.residual < 1e-5
-            amplification = float(np.abs(found.point).max())
-            if not found.converged:
-                step(found.point)
+            echo = Echo(carry, direct, self._clock, self.unit(solved.crowds))
+            change, tangent, converged, amplification = echo.settled(tangent, spans, start)
         direct_logits = [Slopes(x[:, :logit_periods], at) for x, at in features if x.shape[-2] > 1]
         logits = [*direct_logits, *(Slopes(np.asarray(part), np.arange(len(order))) for part in tangent.logits)]
         mass = None if tangent.mass is None else np.asarray(tangent.mass)
@@ -187,6 +182,10 @@ class System:
         if self.outlook != "ends" and np.asarray(swept.solved).all():
             self._guess = np.asarray(swept.ahead)
         return swept
+
+    def _placed(self, arrays: Any) -> Any:
+        """Compiled calls copy small arrays faster than a transfer can be asked for."""
+        return jax.device_put(arrays) if self._is_large else arrays
 
     def _next_crowds(self, arena: PanelArena, unit: np.ndarray, crowds: np.ndarray) -> np.ndarray:
         return np.asarray(self.sweep(arena, crowds * unit).flow.crowds)[:, self._clock] / unit

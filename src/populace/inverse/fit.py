@@ -36,6 +36,7 @@ _NO_MAXIMUM = (
     "no step raised the likelihood further, though its slope is not zero. Strong attraction to the crowd can do "
     "this; try --crowd observed, a lower discount or fewer terms."
 )
+_NO_MATCH = "the instruments' equations have no solution. They may be too weak: find some that move those terms more."
 _NO_AVERAGE = "the averaged reward did not settle. Try a lower discount, or give a formula with --reward."
 _UNSETTLED = (
     "more training would still change the choices. Give more --steps or another --rate, or leave out --method for "
@@ -147,6 +148,8 @@ def fit(
 
     keep = kept_columns(clusters)
     evidence = gather(panel, [*formula, *outside], hidden_types=hidden_types, keep=keep, **world)
+    if errors in ("textbook", "outer-product"):  # As published, these take the transitions as known.
+        evidence = replace(evidence, setting=replace(evidence.setting, frequencies=()))
     setting = evidence.setting
     problem = Problem(
         evidence,
@@ -160,7 +163,7 @@ def fit(
     )
     bars = partial(error_bars.named_errors, kind=errors, columns=clusters, draws=draws, seed=seed, scheduler=scheduler)
     model = replace(fit_formula(problem, str(reward), bars, run_checks=checks, seed=seed), game_source=source)
-    return _converged(model, strict, _NO_MAXIMUM)
+    return _converged(model, strict, _NO_MATCH if outside else _NO_MAXIMUM)
 
 
 def _converged(model: Model, strict: bool, reason: str) -> Model:

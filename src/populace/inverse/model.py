@@ -17,7 +17,7 @@ from populace.inverse.scope import Window
 from populace.inverse.setting import Setting
 from populace.inverse.terms import find_term
 from populace.report import Reportable
-from populace.runtime.display import Block, Table, format_cell, plain
+from populace.runtime.display import Block, Table, format_cell, plain, span
 from populace.runtime.saving import PathLike
 from populace.stats.coefficients import Coefficient, coefficient_table
 from populace.tables.panel import Label
@@ -35,8 +35,8 @@ class Model(Reportable):
 
     Attributes:
         held_out: Mean log loss per held-out choice, of the `model`, of `cloning` and of `uniform` choice.
-        covariances: Of the reward's coefficients, and last of the discount's logit if it was learned. For anything
-            derived from them, the largest variance among these applies.
+        covariances: Of the reward's coefficients, then of the discount's logit if it was learned, and last of the
+            setting's nudges. For anything derived from them, the largest variance among these applies.
         blind: Directions of the coefficients that change no choice in the data.
         variants: The reward under each check.
         details: More fields of `to_dict`, which depend on the method.
@@ -68,11 +68,40 @@ class Model(Reportable):
         """One term's coefficient, by its name."""
         return self.coefficients[find_term(term, [item.term for item in self.coefficients])]
 
-    def predict(self, game: Game | str | None = None, bonus: str | None = None, **options: Any) -> "Forecast":
-        """How the crowd moves after a change. `populace.inverse.what_if.predict.predict` lists the options."""
+    def predict(
+        self,
+        game: Game | str | None = None,
+        bonus: str | None = None,
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        covariates: Any = None,
+        start: Label | None = None,
+        steps: int | None = None,
+        market: Label | None = None,
+        money: str | None = None,
+        elasticity: str | None = None,
+        strict: bool = True,
+    ) -> "Forecast":
+        """The crowd before and after a change, which comes unannounced and lasts.
+
+        Args:
+            game: Another game, whose transitions, horizon and discount replace the model's. The learned reward stays.
+            parameters: New parameters for the model's game; or, for any model, a new `discount`.
+            bonus: An expression added to the reward. A tax is a negative bonus.
+            covariates: Tables of new values. A cell that they leave out keeps its old value.
+            start: The period of the change. By default the first in a game with a horizon, else the last one observed.
+            steps: How many periods to show. By default, to the end of the life or the panel, or else 10.
+            market: Show this market alone, instead of all together.
+            money: The term by which gains are turned into money, such as `income`.
+            elasticity: A covariate, to which each state's elasticity is wanted.
+            strict: Whether to raise `NotConverged` if no equilibrium is found, or return the result marked so.
+        """
         from populace.inverse.what_if.predict import predict
 
-        return predict(self, game=game, bonus=bonus, **options)
+        return predict(
+            self, game, bonus, parameters=parameters or {}, covariates=covariates, start=start, steps=steps,
+            market=market, money=money, elasticity=elasticity, strict=strict,
+        )  # fmt: skip
 
     def scenario(self, setting: Setting, window: Window, initial: np.ndarray, weights: np.ndarray) -> "Scenario":
         """This model's agents in `setting`: at their equilibrium or, for PLIRL, at their social optimum."""
@@ -195,8 +224,8 @@ class Model(Reportable):
         said = [f"Errors: {details['errors']}."] if "errors" in details else []
         learned = details.get("discount_estimate")
         if learned and learned["identified"]:
-            low, high = map(format_cell, learned["interval"])
-            said.append(f"The discount was estimated at {self.discount:.4g} a period (95% interval {low} to {high}).")
+            ends = span(learned["interval"])
+            said.append(f"The discount was estimated at {self.discount:.4g} a period (95% interval {ends}).")
         elif learned:
             said.append(f"These choices cannot tell the discount; what-ifs use {self.discount:.4g} a period.")
         else:
@@ -214,6 +243,5 @@ class Model(Reportable):
         if "hidden_type_shares" in details:
             said.append(f"The hidden types' shares are {', '.join(map(format_cell, details['hidden_type_shares']))}.")
         for term, strength in details.get("instruments", {}).get("strength", {}).items():
-            weak = ", so they are weak and its interval may mislead" if strength < 0.02 else ""
-            said.append(f"The instruments keep {strength:.0%} of the information on {term}{weak}.")
+            said.append(f"The instruments keep {strength:.0%} of the information on {term}.")
         return said

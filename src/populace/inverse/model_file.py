@@ -13,6 +13,7 @@ from populace.core.transitions import Dense, Moves, Sparse
 from populace.errors import GameError
 from populace.games.game import Game
 from populace.games.loading import BUILTINS, load_game
+from populace.inverse.frequencies import Frequencies
 from populace.inverse.model import Model
 from populace.inverse.rewards import Reward, Variant
 from populace.inverse.setting import Covariate, FixedTransition, Setting, Variable
@@ -67,6 +68,7 @@ def load_model(path: PathLike, game: Game | str | None = None) -> Model:
 
 
 def _build(fields: dict[str, Any], arrays: Arrays, *, game: Game | str | None) -> Model:
+    fields.setdefault("frequencies", 0)  # Format 1 kept no counts of steps.
     source = fields["game_source"]
     # A file may name only a built-in game: any other name would run the code that it points to.
     if source and source["name"] in BUILTINS:
@@ -78,9 +80,7 @@ def _build(fields: dict[str, Any], arrays: Arrays, *, game: Game | str | None) -
         Variant(item["name"], _unpack_reward(item, _within(f"reward{index}", arrays)), item["discount"])
         for index, item in enumerate(fields["rewards"])
     )
-    coefficients = [
-        Coefficient(**item | {"range": item["range"] and tuple(item["range"])}) for item in fields["coefficients"]
-    ]
+    coefficients = map(Coefficient.from_dict, fields["coefficients"])
     return Model(
         setting=setting, reward=main.reward, variants=tuple(variants), coefficients=tuple(coefficients),
         covariances=arrays.get("covariances"), blind=arrays.get("blind"), notes=tuple(fields["notes"]),
@@ -101,6 +101,9 @@ def _pack_setting(setting: Setting) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays |= _under("covariate", dict(enumerate(item.values for item in setting.covariates.values())))
     fields["transition"] = next((name for name, kind in _OPERATORS.items() if type(setting.transition) is kind), None)
     arrays |= _under("transition", vars(setting.transition) if setting.transition else {})
+    fields["frequencies"] = len(setting.frequencies)
+    for index, table in enumerate(setting.frequencies):
+        arrays |= _under(f"frequencies{index}", table._asdict())
     return fields, arrays | _under("turnover", setting.turnover._asdict() if setting.turnover else {})
 
 
@@ -122,6 +125,7 @@ def _unpack_setting(fields: dict[str, Any], arrays: Arrays, game: Game | None) -
         },
         transition=fields["transition"] and _OPERATORS[fields["transition"]](**operator),
         turnover=Turnover(**turnover) if turnover else None,
+        frequencies=tuple(Frequencies(**_within(f"frequencies{i}", arrays)) for i in range(fields["frequencies"])),
         game=game,
     )
     _check_consistent(setting, setting.transition)
@@ -139,8 +143,10 @@ def _check_consistent(setting: Setting, transition: FixedTransition | None) -> N
     indices: list[tuple[Any, int]] = [(setting.place_of, len(setting.places)), (setting.type_of, len(setting.types))]
     indices += [(item.codes, len(item.labels)) for item in setting.variables.values()]
     indices += [(transition.successors, states)] if isinstance(transition, Sparse) else []
+    indices += [(cells, counts.size) for counts, cells in setting.frequencies]
     sound = (
-        all(codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < size for codes, size in indices)
+        all(cells.shape == getattr(transition, "successors", cells[0]).shape for _, cells in setting.frequencies)
+        and all(codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < size for codes, size in indices)
         and all(np.broadcast_shapes(item.codes.shape, whole) == whole for item in setting.variables.values())
         and all(
             array.shape == whole[:-1] and np.isfinite(array).all()

@@ -1,8 +1,8 @@
 """Everything about the world of a panel but the reward: labels, dynamics, the observed crowd and what agents expect."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from populace.core.passes import Turnover
 from populace.core.sweep import Outlook
 from populace.core.transitions import Dense, Moves, Sparse
+from populace.inverse.frequencies import NUDGES, Frequencies, nudged
 from populace.tables.panel import Label, Panel
 from populace.tables.times import later_times
 
@@ -71,6 +72,7 @@ class Setting:
         seen: Whether anybody was seen in each market and period.
         turnover: Entry and exit after each period, with a leading axis of markets. None for a closed crowd.
         transition: The dynamics, or None where they depend on time or the crowd and so come from `game`.
+        frequencies: The counts behind a transition that was estimated from the panel, where chance has a part in it.
         first_step: The game's own time in the first period.
         horizon: The number of periods, from the first, in which agents choose; None if they never stop.
         spelling: The labels of states and actions as the panel wrote them, by which covariate tables are keyed.
@@ -104,6 +106,7 @@ class Setting:
     first_step: int = 0
     game_allows: Bool[np.ndarray, "#T #Y #S #A"] | None = None
     meets: Float[np.ndarray, "Y Y"] | None = None
+    frequencies: tuple[Frequencies, ...] = ()
 
     @property
     def periods(self) -> int:
@@ -132,6 +135,16 @@ class Setting:
     @property
     def outlook(self) -> Outlook:
         return "ends" if self.horizon else "today" if self.expectations == "today" else "lasts"
+
+    @property
+    def nudge_count(self) -> int:
+        return NUDGES if self.frequencies else 0
+
+    def nudges(self) -> Iterator["Setting"]:
+        """This setting, with its estimated transition moved a little in each direction of its noise."""
+        for direction in range(self.nudge_count):
+            assert isinstance(self.transition, Sparse)
+            yield replace(self, transition=nudged(self.transition, self.frequencies, direction))
 
     def time_labels(self, count: int) -> tuple[Label, ...]:
         """The labels of the first `count` periods, carried on past the panel's end."""

@@ -9,8 +9,10 @@ import numpy as np
 from populace.report import charts
 from populace.report.charts import BLUE, GREY, MAX_PANELS, Chart, largest
 from populace.report.intervals import level_chart, term_chart
-from populace.report.page import Caution, Folded, Page, Part, span
+from populace.report.page import Caution, Folded, Page, Part
 from populace.runtime.display import Table, format_cell
+from populace.stats.clusters import Z95
+from populace.stats.coefficients import Coefficient, coefficient_table
 
 Fitted = Mapping[str, Any]
 Term = Mapping[str, Any]
@@ -43,7 +45,7 @@ def reward_plot(result: Fitted) -> Chart | None:
         f"{result['types'][kind]} {result['states'][state]}, {result['actions'][action]}".strip()
         for kind, state, action in zip(*np.unravel_index(shown, choices.shape), strict=True)
     ]
-    middle, reach = mean.ravel()[shown], 1.96 * error.ravel()[shown]
+    middle, reach = mean.ravel()[shown], Z95 * error.ravel()[shown]
     caption = "The mean reward of the commonest states and actions, less its level, with 95% intervals."
     return level_chart(caption, labels, middle, np.array([middle - reach, middle + reach]), np.zeros(len(shown), bool))
 
@@ -165,16 +167,7 @@ def _levels(name: str, terms: Sequence[Term], result: Fitted) -> Chart | None:
 
 
 def _table(terms: Sequence[Term]) -> Table:
-    def cells(term: Term) -> list:
-        if not term["identified"]:
-            return [None, None, None, "cannot be learned"]
-        if term["robust"] is False:
-            return [span(term["range"]), None, None, "not robust"]
-        return [term["estimate"], term["std_error"], span(term["interval"]), "robust" if term["robust"] else ""]
-
-    return Table(
-        ["term", "estimate", "std error", "95% interval", ""], [[term["term"], *cells(term)] for term in terms]
-    )
+    return coefficient_table([Coefficient.from_dict(term) for term in terms])
 
 
 def _reward(result: Fitted) -> list[Part]:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from populace.report.charts import BLUE, GREY, ORANGE, Chart, caption_of
-from populace.report.page import span
+from populace.runtime.display import span
 
 _MOST_NAMED = 60
 

@@ -42,13 +42,6 @@ class Page:
     sections: dict[str, Sequence[Part]]
 
 
-def span(ends: Sequence[float | None] | None, digits: int = 4) -> str | None:
-    """Two bounds in words."""
-    return (
-        None if ends is None or ends[0] is None or ends[1] is None else f"{ends[0]:.{digits}g} to {ends[1]:.{digits}g}"
-    )
-
-
 def write(page: Page, path: PathLike, command: str | None) -> None:
     """Write `page` as one file with no scripts and no links. Every text is escaped."""
     templates = Environment(

@@ -8,8 +8,8 @@ import numpy as np
 from populace.report import charts, fit
 from populace.report.charts import MAX_PANELS, Chart, largest, percent
 from populace.report.intervals import change_chart
-from populace.report.page import MAX_ROWS, Caution, Folded, Page, Part, span
-from populace.runtime.display import Table, format_cell
+from populace.report.page import MAX_ROWS, Caution, Folded, Page, Part
+from populace.runtime.display import Table, format_cell, span
 
 Predicted = Mapping[str, Any]
 

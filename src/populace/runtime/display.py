@@ -58,15 +58,22 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
-def format_cell(value: Any) -> str:
-    """A table cell: four significant digits for numbers, a dash for what is missing."""
+def format_cell(value: Any, digits: int = 4) -> str:
+    """A table cell: so many significant digits for numbers, a dash for what is missing."""
     if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
         return "-"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value:.{digits}g}"
     return printable(str(value))
+
+
+def span(ends: Any, digits: int = 4) -> str | None:
+    """Two bounds in words, or None where either is missing."""
+    if ends is None or ends[0] is None or ends[1] is None:
+        return None
+    return f"{format_cell(ends[0], digits)} to {format_cell(ends[1], digits)}"
 
 
 def as_text(block: Block) -> str:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from populace.errors import DataError, InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_ARCHIVE_BYTES = 4 * 2**30
 
 Saved = TypeVar("Saved")

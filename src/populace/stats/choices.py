@@ -1,5 +1,6 @@
 """A logit model at one value of its coefficients: its likelihood, score and information."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,9 +49,10 @@ class Choices:
         totals = counts.sum(-1, keepdims=True)
         widest = max(reversed(self.slopes), key=lambda part: len(part.columns))
         if counts.ndim > 2 and widest.values.shape[-3] > 1:
-            visited = np.nonzero(totals[..., 0])
-            parts = [Slopes(self._spread(part.values)[visited], part.columns) for part in self.slopes]
-            return Choices(self.log_policy[visited], parts, self.size).curvature(counts[visited])
+            visited = np.flatnonzero(totals)
+            parts = [Slopes(self._situations(values, visited), columns) for values, columns in self.slopes]
+            log_policy, counts = (_flat(array).take(visited, 0) for array in (self.log_policy, counts))
+            return Choices(log_policy, parts, self.size).curvature(counts)
 
         expected = totals * self.policy
         score, information, magnitude = np.zeros(self.size), np.zeros((self.size, self.size)), np.zeros(self.size)
@@ -69,23 +71,25 @@ class Choices:
 
     def centred(self, cells: Int[np.ndarray, "N"]) -> Float[np.ndarray, "N K"]:
         """The slope of the log-probability of each cell, a cell being a flat position in `log_policy`."""
-        position = np.unravel_index(cells, self.log_policy.shape)
-        slopes = -self._means[position[:-1]]
+        slopes = -_flat(self._means)[cells // self.log_policy.shape[-1]]
         for values, columns in self._levelled:
-            slopes[:, columns] += self._spread(values)[position]
+            slopes[:, columns] += _flat(values)[self._rows_in(values, cells)]
         return slopes
 
     def summed(self, cells: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Float[np.ndarray, "C K"]:
         """For each group, the weighted sum of `centred` over its cells, with no row made for any cell."""
 
+        count = int(groups.max()) + 1
+
         def total(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            picks = sparse.coo_array((weights, (groups, rows)), (groups.max() + 1, len(table)))
+            if count * len(table) <= 2 * len(rows):
+                return np.bincount(groups * len(table) + rows, weights, count * len(table)).reshape(count, -1) @ table
+            picks = sparse.coo_array((weights, (groups, rows)), (count, len(table)))
             return (picks.tocsr() if table.shape[1] > 8 else picks) @ table  # Converting adds up repeats.
 
-        position = np.unravel_index(cells, self.log_policy.shape)
         sums = -total(_flat(self._means), cells // self.log_policy.shape[-1])
         for values, columns in self._levelled:
-            sums[:, columns] += total(_flat(values), np.ravel_multi_index(position, values.shape[:-1], mode="clip"))
+            sums[:, columns] += total(_flat(values), self._rows_in(values, cells))
         return sums
 
     @cached_property
@@ -106,8 +110,19 @@ class Choices:
                 means[..., columns] += np.einsum("...a,...ak->...k", self.policy, values)
         return means
 
-    def _spread(self, values: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(values, (*self.log_policy.shape, values.shape[-1]))
+    def _rows_in(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Each cell's row in `_flat(values)`."""
+        shape = self.log_policy.shape
+        if 8 * len(cells) < self.log_policy.size:
+            return np.ravel_multi_index(np.unravel_index(cells, shape), values.shape[:-1], mode="clip")
+        return np.broadcast_to(np.arange(len(_flat(values))).reshape(values.shape[:-1]), shape).ravel()[cells]
+
+    def _situations(self, values: np.ndarray, visited: np.ndarray) -> np.ndarray:
+        """[N, A, J]: `values` in the situations at these flat positions."""
+        rows = np.arange(math.prod(values.shape[:-2])).reshape(values.shape[:-2])
+        picked = np.broadcast_to(rows, self.log_policy.shape[:-1]).ravel()[visited]
+        found = values.reshape(rows.size, *values.shape[-2:]).take(picked, 0)
+        return np.broadcast_to(found, (len(visited), self.log_policy.shape[-1], values.shape[-1]))
 
 
 def log_likelihood(log_policy: Float[np.ndarray, "*R A"], counts: Float[np.ndarray, "*R A"]) -> float:

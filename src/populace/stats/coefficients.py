@@ -1,12 +1,12 @@
 """Estimates as users see them. A term that the choices cannot reveal gets no number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from populace.runtime.display import Table, format_cell
+from populace.runtime.display import Table, format_cell, span
 from populace.stats.clusters import Z95, Uncertainty
 from populace.stats.scoring import Maximum
 
@@ -39,6 +39,12 @@ class Coefficient:
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "interval": self.interval}
 
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Coefficient":
+        own = {name: fields[name] for name in cls.__dataclass_fields__}
+        own["range"] = own["range"] and tuple(own["range"])
+        return cls(**own)
+
 
 def coefficients(terms: Sequence[str], maximum: Maximum, uncertainty: Uncertainty) -> list[Coefficient]:
     """The first `len(terms)` coefficients of `maximum`."""
@@ -61,9 +67,6 @@ def coefficients(terms: Sequence[str], maximum: Maximum, uncertainty: Uncertaint
 
 def coefficient_table(found: Sequence[Coefficient]) -> Table:
     """A term that is not robust shows its range where the others show an estimate, and an interval round it all."""
-
-    def span(ends: tuple[float, float] | None) -> str | None:
-        return None if ends is None else f"{format_cell(ends[0])} to {format_cell(ends[1])}"
 
     rows = []
     for item in found:

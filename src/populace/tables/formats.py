@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from populace.errors import DataError
+from populace.errors import DataError, listing
 from populace.runtime.arguments import folded
 from populace.tables.cells import whole_if_possible
 from populace.tables.scan import Scan, column_names, header_row
@@ -35,6 +35,11 @@ def scan_excel(path: Path, name: str, wanted: Sequence[str]) -> Scan:
         rank = {sheet: (len(names & set(map(folded, row))), len(row) > 1) for sheet, (_, row) in headers.items()}
         sheet = max(rank, key=lambda sheet: rank[sheet])
         at, header = headers[sheet]
+        if len(alike := [other for other, (_, row) in headers.items() if row == header]) > 1:
+            raise DataError(
+                f"The sheets {listing(alike)} of {name} have the same columns, and may be parts of one table or "
+                "versions of it. Put all the rows that count on one sheet, and move the other sheets to another file."
+            )
         frame = book.load_sheet(sheet, header_row=None, skip_rows=at + 1, schema_sample_rows=None).to_polars()
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]

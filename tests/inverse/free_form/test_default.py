@@ -5,7 +5,7 @@ from oracles import free_form, places
 from scipy.stats import multivariate_normal
 
 import populace
-from populace.inverse.free_form import posterior
+from populace.inverse.free_form.averaging import posterior
 
 
 def test_a_large_sample_gives_the_true_what_ifs(world):

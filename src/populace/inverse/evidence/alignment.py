@@ -1,7 +1,6 @@
 """Line a panel up with a game: its labels, its clock and what it forbids."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -21,8 +20,6 @@ _LABELLED = {
 }  # fmt: skip
 _TABLES = ("choices", "present", "joining", "leaving", "transitions", "lagged")
 
-_SPARSE_FROM = 20  # States for each successor, from which gathering beats a matrix product.
-
 
 def fixed_transition(game: Game) -> FixedTransition | None:
     """The game's transition as plain arrays, if it is the same for every crowd and time and can be saved."""
@@ -36,19 +33,7 @@ def fixed_transition(game: Game) -> FixedTransition | None:
     operator = jax.tree.map(np.asarray, operator)
     if isinstance(operator, Sparse):
         return Sparse(operator.successors, operator.probabilities)
-    return _thinned(operator) if isinstance(operator, Dense) else operator
-
-
-def _thinned(dense: Dense) -> FixedTransition:
-    """A large table that is mostly zeros, as lists of successors."""
-    chances = np.asarray(dense.probabilities)
-    possible = np.asarray(chances.any(tuple(range(chances.ndim - 3))))
-    width = int(possible.sum(-1).max())
-    if len(possible) < _SPARSE_FROM * width:
-        return dense
-    successors = np.argsort(~possible, axis=-1, kind="stable")[..., :width]
-    listed: Any = np.take_along_axis(chances, np.broadcast_to(successors, (*chances.shape[:-1], width)), -1)
-    return Sparse(successors.astype(np.int32), listed)  # ty: ignore[invalid-argument-type]
+    return operator.thinned() if isinstance(operator, Dense) else operator
 
 
 @jax.jit
@@ -186,9 +171,8 @@ def _refuse_impossible_steps(panel: Panel, transition: FixedTransition | None) -
             possible = chances[*own, state, action, after] > 0
         else:
             successors, chances = np.broadcast_arrays(transition.successors, chances)
-            possible = ((successors[*own, state, action] == after[:, None]) & (chances[*own, state, action] > 0)).any(
-                -1
-            )
+            is_listed = successors[*own, state, action] == after[:, None]
+            possible = (is_listed & (chances[*own, state, action] > 0)).any(-1)
     impossible = panel.transitions.filter(~possible).sort("time")
     if impossible.height:
         row = impossible.row(0, named=True)

@@ -4,17 +4,18 @@ Only the combinations that can be reached from those observed become states, and
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from populace.core.transitions import Sparse, Transition
 from populace.errors import DataError
-from populace.inverse.evidence.dynamics import estimate_steps
-from populace.tables.panel import Label
+from populace.inverse.evidence.dynamics import counted, estimate_steps, steps_per_weight
+from populace.inverse.frequencies import Frequencies
+from populace.tables.panel import Label, Panel
 
 MAX_STATES = 200_000
 
@@ -26,6 +27,7 @@ class Attribute(NamedTuple):
     labels: tuple[Label, ...]
     codes: Int[np.ndarray, "N"]  # In each row of the panel.
     step: Step
+    counts: Float[np.ndarray, "V P A B"] | None = None  # Behind the chances of `step`, if they were estimated.
 
 
 class Space(NamedTuple):
@@ -34,6 +36,7 @@ class Space(NamedTuple):
     codes: Int[np.ndarray, "S D"]
     transition: Sparse
     state_of_row: Int[np.ndarray, "N"]
+    frequencies: list[Frequencies]
 
 
 def duration(rows: pl.DataFrame) -> Attribute:
@@ -62,17 +65,18 @@ def experience(rows: pl.DataFrame, counts: Bool[np.ndarray, "P A"]) -> Attribute
     return Attribute(tuple(range(top + 1)), codes, step)
 
 
-def carried(rows: pl.DataFrame, name: str, places: int, actions: int) -> Attribute:
+def carried(panel: Panel, rows: pl.DataFrame, name: str) -> Attribute:
     """A column that changes in ways that the panel has to show, given the place and the action."""
-    labels, codes = labelled(rows[name])
+    (labels, codes), places, actions = labelled(rows[name]), len(panel.states), len(panel.actions)
     steps = _steps(rows, codes).with_columns(context=pl.col("state") * actions + pl.col("action")).drop_nulls("context")
     ordered = rows[name].dtype.is_numeric()
-    successors, chances, _ = estimate_steps(steps, len(labels), places * actions, ordered=ordered)
+    successors, chances, seen = estimate_steps(steps, len(labels), places * actions, ordered=ordered)
 
     def step(value: np.ndarray, place: np.ndarray, action: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return successors[value, place * actions + action], chances[value, place * actions + action]
 
-    return Attribute(labels, codes, step)
+    counts = counted(chances, seen * steps_per_weight(panel))
+    return Attribute(labels, codes, step, counts.reshape(len(labels), places, actions, -1))
 
 
 def age(rows: pl.DataFrame, name: str, horizon: int | None) -> Attribute:
@@ -111,8 +115,14 @@ def labelled(column: pl.Series) -> tuple[tuple[Label, ...], np.ndarray]:
     return tuple(column.unique().sort()), (column.rank("dense") - 1).cast(pl.Int64).to_numpy()
 
 
-def reachable_space(rows: pl.DataFrame, attributes: Mapping[str, Attribute], moves: Transition, places: int) -> Space:
-    """Search outward from the observed states until no new one turns up."""
+def reachable_space(
+    rows: pl.DataFrame,
+    attributes: Mapping[str, Attribute],
+    moves: Transition,
+    places: int,
+    estimated: Sequence[Frequencies],
+) -> Space:
+    """Search outward from the observed states until no new one turns up. `estimated` are the counts behind `moves`."""
     sizes = (places, *(len(attribute.labels) for attribute in attributes.values()))
     too_many = DataError(
         f"With {', '.join(attributes)} in the state there are more than {MAX_STATES:,} states, which is the limit. "
@@ -123,21 +133,27 @@ def reachable_space(rows: pl.DataFrame, attributes: Mapping[str, Attribute], mov
     observed = np.ravel_multi_index([rows["state"].to_numpy(), *(item.codes for item in attributes.values())], sizes)
     known = frontier = np.unique(observed)
     while len(frontier):
-        successors, chances = _successors(frontier, sizes, moves, list(attributes.values()))
+        successors, chances, _ = _successors(frontier, sizes, moves, [], attributes.values())
         frontier = np.setdiff1d(successors[chances > 0], known)
         known = np.union1d(known, frontier)
         if len(known) > MAX_STATES:
             raise too_many
-    successors, chances = _successors(known, sizes, moves, list(attributes.values()))
+    successors, chances, tables = _successors(known, sizes, moves, estimated, attributes.values())
     likeliest = np.argsort(-chances, axis=-1, kind="stable")[..., : (chances > 0).sum(-1).max()]
     successors, chances = (np.take_along_axis(array, likeliest, -1) for array in (successors, chances))
-    transition = Sparse(np.where(chances > 0, np.searchsorted(known, successors), 0), chances)  # ty: ignore[invalid-argument-type]
-    return Space(np.stack(np.unravel_index(known, sizes), -1), transition, np.searchsorted(known, observed))
+    transition = Sparse(np.where(chances > 0, np.searchsorted(known, successors), 0), chances)
+    tables = [Frequencies(counts, np.take_along_axis(cells, likeliest, -1)) for counts, cells in tables]
+    return Space(np.stack(np.unravel_index(known, sizes), -1), transition, np.searchsorted(known, observed), tables)
 
 
 def _successors(
-    states: np.ndarray, sizes: Sequence[int], moves: Transition, attributes: Sequence[Attribute]
-) -> tuple[np.ndarray, np.ndarray]:
+    states: np.ndarray,
+    sizes: Sequence[int],
+    moves: Transition,
+    estimated: Sequence[Frequencies],
+    attributes: Iterable[Attribute],
+) -> tuple[np.ndarray, np.ndarray, list[Frequencies]]:
+    """[S, A, B] successors and chances, with the branches of the move and of every attribute multiplied out."""
     place, *values = (codes[:, None, None] for codes in np.unravel_index(states, tuple(sizes)))
     if isinstance(moves, Sparse):
         after, chances = (np.asarray(array)[place[:, 0, 0]] for array in (moves.successors, moves.probabilities))
@@ -145,13 +161,18 @@ def _successors(
         after = np.broadcast_to(np.arange(sizes[0])[:, None], (len(states), sizes[0], 1))
         chances = np.ones(after.shape)
     action, successors = np.arange(after.shape[1])[:, None], after
+    tables = [Frequencies(counts, cells[place[:, 0, 0]]) for counts, cells in estimated]
     for attribute, value, size in zip(attributes, values, sizes[1:], strict=True):
         following, chance = attribute.step(value, place, action, after)
         branches = np.broadcast_arrays(
             successors[..., None] * size + following, chances[..., None] * chance, after[..., None]
         )
         successors, chances, after = (array.reshape(*after.shape[:2], -1) for array in branches)
-    return successors, chances
+        tables = [Frequencies(counts, cells.repeat(branches[0].shape[-1], -1)) for counts, cells in tables]
+        if (counts := attribute.counts) is not None:
+            cells = np.arange(counts.size).reshape(counts.shape)[value, place, action]
+            tables.append(Frequencies(counts, np.broadcast_to(cells, branches[0].shape).reshape(after.shape)))
+    return successors, chances, tables
 
 
 def _steps(rows: pl.DataFrame, values: np.ndarray) -> pl.DataFrame:

@@ -1,19 +1,34 @@
 """Transitions estimated from a panel's own steps."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from populace.core.transitions import Sparse
+from populace.core.transitions import Moves, Sparse
 from populace.errors import DataError, listing
+from populace.inverse.frequencies import Frequencies
+from populace.inverse.setting import FixedTransition
 from populace.tables.panel import Panel
 
 THIN = 5
 """A state and action seen fewer times than this is reported as thin."""
 
 
-def estimate_transition(panel: Panel) -> tuple[Sparse, list[str]]:
-    """The frequencies of next states, pooled over periods, markets and types; and notes on where they are thin."""
+class Dynamics(NamedTuple):
+    """A transition; the counts behind it, if it was estimated; and notes on where those are thin."""
+
+    transition: FixedTransition | None
+    frequencies: Sequence[Frequencies] = ()
+    notes: Sequence[str] = ()
+
+
+def dynamics_of(panel: Panel) -> Dynamics:
+    """For choices, the frequencies of next states, pooled over periods, markets and types."""
+    if panel.moves:
+        return Dynamics(Moves())
     if panel.transitions is None:
         raise DataError(
             "The file does not show where actions lead: it has no agent in two periods in a row and no next state. "
@@ -22,8 +37,8 @@ def estimate_transition(panel: Panel) -> tuple[Sparse, list[str]]:
     steps = panel.transitions.select(current="state", context="action", next="next", count="count")
     ordered = not any(isinstance(label, str) for label in panel.states)
     successors, chances, seen = estimate_steps(steps, len(panel.states), len(panel.actions), ordered=ordered)
-    seen = seen * panel.sample_size / panel.choices["count"].sum()
-    notes = ["Transitions were estimated from the file, and the error bars take them as known."]
+    seen = seen * steps_per_weight(panel)
+    notes = ["Transitions were estimated from the file."]
     for cells, remark in (
         ((seen > 0) & (seen < THIN), f"thin, seen fewer than {THIN} times"),
         (seen == 0, "never seen, and were given what the action does elsewhere"),
@@ -33,7 +48,18 @@ def estimate_transition(panel: Panel) -> tuple[Sparse, list[str]]:
             notes.append(
                 f"{len(pairs):,} of {seen.size:,} pairs of state and action are {remark}: {listing(pairs, 4)}."
             )
-    return Sparse(successors, chances), notes  # ty: ignore[invalid-argument-type]
+    table = Frequencies(counted(chances, seen), np.arange(chances.size).reshape(chances.shape))
+    return Dynamics(Sparse(successors, chances), [table], notes)
+
+
+def steps_per_weight(panel: Panel) -> float:
+    """Survey weights say who stands for whom, not how much evidence there is."""
+    return panel.sample_size / float(panel.choices["count"].sum())
+
+
+def counted(chances: Float[np.ndarray, "V C B"], seen: Float[np.ndarray, "V C"]) -> Float[np.ndarray, "V C B"]:
+    """The counts that `chances` rest on. Those borrowed from elsewhere are as unsure as if seen once."""
+    return chances * np.maximum(seen, 1)[..., None]
 
 
 def estimate_steps(

@@ -1,6 +1,5 @@
 """From a panel to what an estimator needs: the setting, and the choices in the setting's own codes."""
 
-import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -8,19 +7,17 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from populace.core.transitions import Moves
-from populace.errors import DataError, FormulaError, InputError
+from populace.errors import DataError, InputError
 from populace.expressions import Expression, parse
 from populace.games.game import Game
-from populace.inverse.evidence import alignment, biography
+from populace.inverse.evidence import alignment
 from populace.inverse.evidence.census import Heads, take_census
 from populace.inverse.evidence.covariates import load_covariates
-from populace.inverse.evidence.dynamics import estimate_transition
-from populace.inverse.evidence.own_columns import OwnColumns, complete, sort_columns
-from populace.inverse.scope import CROWD_NAMES, LabelScope, SettingScope, experience_name
-from populace.inverse.setting import ACTION, CELL, GROUP, MARKET, STATE, FixedTransition, Setting, Variable, along
+from populace.inverse.evidence.dynamics import Dynamics, dynamics_of
+from populace.inverse.evidence.states import StateSpace
+from populace.inverse.scope import SettingScope
+from populace.inverse.setting import CELL, Setting
 from populace.tables.panel import Panel
-from populace.tables.scan import matching_columns
 
 YEARLY_DISCOUNT = 0.95
 MAX_CELLS = 10**8
@@ -65,80 +62,42 @@ def gather(
 ) -> Evidence:
     """Build the setting that `expressions` need. `keep` names more of the panel's columns to keep with the choices."""
     expressions = [*expressions, *([parse(available)] if available else [])]
-    notes, first_step, spelling = list(panel.notes), 0, {"state": panel.states, "action": panel.actions}
-    if game is not None:
+    first_step, spelling = 0, {"state": panel.states, "action": panel.actions}
+    if game is None:
+        dynamics, periods = dynamics_of(panel), None if age else horizon
+    else:
         transition, first_step = alignment.fixed_transition(game), alignment.first_step(panel, game)
-        panel, spelling = alignment.align(panel, game, transition)
+        dynamics, (panel, spelling) = Dynamics(transition), alignment.align(panel, game, transition)
         periods, discount = game.horizon and game.horizon - first_step, game.discount if discount is None else discount
-    else:
-        transition, periods = Moves(), None if age else horizon
-        if not panel.moves:
-            transition, thin = estimate_transition(panel)
-            notes += thin
-    if len(panel.actions) < 2:
-        raise DataError(
-            f"Every choice in the panel is {panel.actions[0]!r}, so there is nothing to explain. Check the columns "
-            "given as --state and --action, and any --where."
-        )
-    if discount is None:
-        discount = YEARLY_DISCOUNT ** (1 / (panel.periods_per_year or 1))
+    discount = YEARLY_DISCOUNT ** (1 / (panel.periods_per_year or 1)) if discount is None else discount
+    _check_choices(panel)
     _check_timing(panel, discount, periods, expectations, has_end=bool(periods or horizon))
-
-    variables = _place_variables(panel, game, transition)
     tables, table_notes = load_covariates(covariates, panel, spelling, expressions)
-    taken = {*variables, *tables, *CROWD_NAMES, *panel.columns.values(), "time"}
-    names = sorted({name for item in expressions for name in item.names} - taken | ({age} if age else set()))
-    own = [name for name in names if matching_columns(panel.other_columns, name) or name == age]
-    needs_rows = (
-        own or keep or hidden_types > 1 or "duration" in names or any(e.calls("experience") for e in expressions)
-    )
-
-    rows, place_of, type_of = None, np.arange(len(panel.states)), np.arange(len(panel.types))
-    if needs_rows:
-        rows = panel.rows(tuple(dict.fromkeys([*own, *keep])))
-        columns = sort_columns(panel, rows, own, age=age)
-        tables |= {name: item.with_later_periods(panel) for name, item in columns.covariates.items()}
-        rows = complete(panel, rows, columns)
-        attributes = _attributes(panel, rows, expressions, columns, variables, "duration" in set(names) - set(own))
-        if age:
-            attributes[age] = biography.age(rows, age, horizon)
-        rows, type_of, traits = _with_groups(panel, rows, columns.traits, hidden_types)
-        if attributes:
-            if game is not None or transition is None:
-                raise InputError(
-                    f"A game fixes its own states, so {', '.join(attributes)} cannot join them. Leave out --game."
-                )
-            space = biography.reachable_space(rows, attributes, transition, len(panel.states))
-            rows, place_of, transition = (
-                rows.with_columns(state=space.state_of_row),
-                space.codes[:, 0],
-                space.transition,
-            )
-            for index, (name, attribute) in enumerate(attributes.items(), 1):
-                traits[name] = Variable(along(STATE, space.codes[:, index]), attribute.labels)
-        variables = {name: _spread(item, type_of, place_of) for name, item in variables.items()} | traits
-
-    shape = (len(panel.markets), len(panel.times), len(type_of), len(place_of))
+    states = StateSpace.of_places(panel, game, dynamics, tables)
+    states = states.enriched(panel, expressions, keep=keep, age=age, horizon=horizon, hidden_types=hidden_types)
+    shape = (len(panel.markets), len(panel.times), len(states.type_of), len(states.place_of))
     check_size((shape[0], max(shape[1], periods or 0), *shape[2:], len(panel.actions)))
-    if rows is not None and panel.agents is not None:
-        choices, lagged, heads = _count_rows(rows, place_of, moves=panel.moves)
+    if states.rows is not None and panel.agents is not None:
+        choices, lagged, heads = _count_rows(states.rows, states.place_of, moves=panel.moves)
     else:
-        choices, lagged, heads = _counted(panel, rows)
+        choices, lagged, heads = _counted(panel, states.rows)
     census = take_census(heads, shape, goes_on=periods is None)
     unit = min(float(choices["count"].sum()) / panel.sample_size, float(heads.present["count"].to_numpy().min()))
     setting = Setting(
         markets=panel.markets, types=panel.types, times=panel.times, places=panel.states, actions=panel.actions,
         moves=panel.moves, periods_per_year=panel.periods_per_year, columns=dict(panel.columns), spelling=spelling,
-        place_of=place_of, type_of=type_of, variables=variables, transition=transition, discount=float(discount),
-        horizon=periods, share_floor=0.5 * unit / float((census.mass.sum((2, 3)).T * census.populations).max()),
-        expectations=expectations, covariates=tables, available=available, game=game, first_step=first_step,
-        game_allows=None if game is None else alignment.game_allows(game, first_step),
-        meets=None if game is None else game.meets, **census._asdict(),
+        place_of=states.place_of, type_of=states.type_of, variables=states.variables, covariates=states.covariates,
+        transition=states.dynamics.transition, discount=float(discount), horizon=periods, expectations=expectations,
+        frequencies=tuple(table for table in states.dynamics.frequencies if table.has_noise),
+        share_floor=0.5 * unit / float((census.mass.sum((2, 3)).T * census.populations).max()),
+        available=available, game=game, first_step=first_step, meets=None if game is None else game.meets,
+        game_allows=None if game is None else alignment.game_allows(game, first_step), **census._asdict(),
     )  # fmt: skip
     _refuse_closed_choices(setting, choices)
     # Survey weights say who stands for whom, not how much evidence there is.
     choices = choices.with_columns(pl.col("count") * (panel.sample_size / pl.sum("count")))
-    return Evidence(setting, choices, choices, lagged, rows, panel.agents, panel.sample_size, (*notes, *table_notes))
+    notes = (*panel.notes, *dynamics.notes, *table_notes)
+    return Evidence(setting, choices, choices, lagged, states.rows, panel.agents, panel.sample_size, notes)
 
 
 def with_hidden_types(evidence: Evidence, membership: np.ndarray) -> Evidence:
@@ -168,6 +127,14 @@ def check_size(shape: Sequence[int]) -> None:
         )
 
 
+def _check_choices(panel: Panel) -> None:
+    if len(panel.actions) < 2:
+        raise DataError(
+            f"Every choice in the panel is {panel.actions[0]!r}, so there is nothing to explain. Check the columns "
+            "given as --state and --action, and any --where."
+        )
+
+
 def _check_timing(panel: Panel, discount: float, periods: int | None, expectations: str, *, has_end: bool) -> None:
     if not 0 <= discount <= 1 or (discount == 1 and not has_end):
         raise InputError(
@@ -180,83 +147,6 @@ def _check_timing(panel: Panel, discount: float, periods: int | None, expectatio
         )
     if periods is not None and expectations == "today":
         raise InputError("Agents cannot expect today to last in a life that ends with the calendar. Name their --age.")
-
-
-def _place_variables(panel: Panel, game: Game | None, transition: FixedTransition | None) -> dict[str, Variable]:
-    def plain(axis: int, labels: tuple) -> Variable:
-        return Variable(along(axis, np.arange(len(labels))), labels, positional=game is not None)
-
-    variables = {
-        "market": plain(MARKET, panel.markets), "type": plain(GROUP, panel.types),
-        "state": plain(STATE, panel.states), "action": plain(ACTION, panel.actions),
-    }  # fmt: skip
-    leads_to = None
-    if set(panel.actions) <= set(panel.states):
-        position = {label: code for code, label in enumerate(panel.states)}
-        leads_to = np.array([position[label] for label in panel.actions])
-    elif game is not None:
-        leads_to = alignment.destinations(transition, len(panel.states))
-    if leads_to is not None:
-        elsewhere = leads_to != np.arange(len(panel.states))[:, None]
-        variables["move"] = Variable(elsewhere.astype(np.int8)[None, None, None], (0, 1))
-    if panel.moves and game is None:
-        variables["next"] = variables["action"]
-    for name, values in panel.state_parts.items():
-        labels, codes = biography.labelled(pl.Series(values))
-        variables.setdefault(name, Variable(along(STATE, codes), labels))
-        if panel.moves:
-            variables.setdefault(f"next_{name}", Variable(along(ACTION, codes), labels))
-    return variables
-
-
-def _spread(variable: Variable, type_of: np.ndarray, place_of: np.ndarray) -> Variable:
-    codes = variable.codes
-    for axis, position in ((GROUP, type_of), (STATE, place_of)):
-        codes = codes.take(position, axis) if codes.shape[axis] > 1 else codes
-    return variable._replace(codes=codes)
-
-
-def _attributes(
-    panel: Panel,
-    rows: pl.DataFrame,
-    expressions: Sequence[Expression],
-    columns: OwnColumns,
-    variables: dict[str, Variable],
-    with_duration: bool,
-) -> dict[str, biography.Attribute]:
-    arguments = {experience_name(argument): argument for item in expressions for argument in item.calls("experience")}
-    if panel.agents is None and (arguments or with_duration):
-        raise DataError("Duration and experience need each agent's own record, which counts do not have. Give --agent.")
-    places, actions = len(panel.states), len(panel.actions)
-    attributes = {name: biography.carried(rows, name, places, actions) for name in columns.carried}
-    if with_duration:
-        attributes["duration"] = biography.duration(rows)
-    for name, argument in arguments.items():
-        is_label = isinstance(argument.tree, ast.Constant)
-        counts = LabelScope(variables).value(parse(f"state == {argument.text}") if is_label else argument) != 0
-        if counts.shape[:STATE] != (1, 1, 1) or not counts.any():
-            raise FormulaError(f"{name} needs a state's label, or a condition on state and action that some meet.")
-        attributes[name] = biography.experience(rows, np.broadcast_to(counts[0, 0, 0], (places, actions)))
-    return attributes
-
-
-def _with_groups(
-    panel: Panel, rows: pl.DataFrame, traits: Sequence[str], hidden_types: int
-) -> tuple[pl.DataFrame, np.ndarray, dict[str, Variable]]:
-    """Number each seen mix of type and traits, with room after each for its hidden types."""
-    if hidden_types > 1 and panel.agents is None:
-        raise DataError("Hidden types need each agent's own record, which counts do not have. Give --agent.")
-    keys = ["type", *traits]
-    groups = rows.select(keys).unique().sort(keys) if traits else pl.DataFrame({"type": range(len(panel.types))})
-    groups = groups.with_columns(group=pl.int_range(pl.len()) * hidden_types)
-    variables = {}
-    for name in traits:
-        labels, codes = biography.labelled(groups[name])
-        variables[name] = Variable(along(GROUP, codes.repeat(hidden_types)), labels)
-    if hidden_types > 1:
-        kinds = np.tile(np.arange(hidden_types), groups.height)
-        variables["hidden_type"] = Variable(along(GROUP, kinds), tuple(range(1, hidden_types + 1)))
-    return rows.join(groups, keys, maintain_order="left"), groups["type"].to_numpy().repeat(hidden_types), variables
 
 
 def _ends(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from populace.errors import InputError, NotConverged
-from populace.inverse.formula.clusterings import numbered, one_cluster
+from populace.inverse.formula.clusterings import Clusterable, numbered, one_cluster
 from populace.inverse.formula.estimation import Estimate, estimate
 from populace.inverse.formula.likelihood import Problem
 from populace.runtime.parallel import parallel_map
@@ -18,6 +18,8 @@ from populace.stats.clusters import (
     Uncertainty,
     clustered,
 )
+
+_TOLERANCE = 0.05  # In textbook standard errors. It adds under a quarter of a percent to a variance.
 
 
 def bootstrap(
@@ -35,8 +37,10 @@ def bootstrap(
     if clusters < 2:
         raise one_cluster(name)
     weights = np.random.default_rng(seed).exponential(size=(draws, clusters))
+    weights /= weights.mean(1, keepdims=True)
     refit = partial(_reweighted, fit.problem, fit.maximum.estimate, cluster)
-    outcomes = parallel_map(refit, list(weights / weights.mean(1, keepdims=True)), scheduler=scheduler)
+    jobs = list(zip(weights, _first_steps(fit, cluster, weights), strict=True))
+    outcomes = parallel_map(refit, jobs, scheduler=scheduler)
     found = np.array([item for item in track(outcomes, "Bootstrap", total=draws) if item is not None])
     if len(found) < 0.9 * draws:
         raise NotConverged(f"Only {len(found)} of {draws} bootstrap fits converged. Use --errors default.")
@@ -47,8 +51,21 @@ def bootstrap(
     return clustered({name: spread}), f"bootstrap of {len(found)} fits, by {name} ({clusters:,} clusters)"
 
 
+def _first_steps(fit: Estimate, cluster: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each refit's first step of scoring, which the fit's own slopes give for all at once."""
+    if fit.mixture is not None or fit.problem.held:
+        return np.zeros((len(weights), len(fit.maximum.estimate)))
+    choices = fit.problem.evidence.choices
+    scores = Clusterable(fit).summed(fit.likelihood.cells(choices), choices["count"].to_numpy(), cluster)
+    return weights @ scores @ fit.maximum.identification.covariance * fit.maximum.identified
+
+
 @in_float64
-def _reweighted(problem: Problem, start: Vector, cluster: np.ndarray, weights: np.ndarray) -> Vector | None:
-    choices = problem.evidence.choices.with_columns(pl.col("count") * pl.Series(weights[cluster]))
-    found = estimate(problem.with_choices(choices), start, tolerance=0.01)
-    return found.maximum.estimate if found is not None and found.maximum.converged else None
+def _reweighted(problem: Problem, start: Vector, cluster: np.ndarray, job: tuple[np.ndarray, Vector]) -> Vector | None:
+    weights, step = job
+    problem = problem.with_choices(problem.evidence.choices.with_columns(pl.col("count") * pl.Series(weights[cluster])))
+    for first in (start + step, start)[: 1 + step.any()]:
+        found = estimate(problem, first, tolerance=_TOLERANCE)
+        if found is not None and found.maximum.converged:
+            return found.maximum.estimate
+    return None

@@ -15,17 +15,15 @@ from populace.inverse.formula.estimation import Estimate
 from populace.inverse.formula.likelihood import Problem
 from populace.inverse.formula.memory import measure_memory, unusual_pasts
 from populace.inverse.formula.search import refit
+from populace.inverse.refits import side_by_side
 from populace.inverse.rewards import FormulaReward, Variant
 from populace.inverse.setting import TIME
 from populace.inverse.terms import expand
-from populace.runtime.parallel import thread_map
-from populace.runtime.precision import in_float64
 from populace.runtime.progress import track
 
 _PATIENCE = 2
 _MOST_TRENDS = 200
 CROWD_NOISE = 3.0
-_WORTH_THREADS = range(10**4, 10**7)  # Cells. Smaller fits mostly run Python, and larger ones need the memory.
 
 
 @dataclass(frozen=True)
@@ -96,8 +94,9 @@ def remaining_checks(fit: Estimate, tolerance: float) -> list[Check]:
         problem = replace(fit.problem, discount=discount)
         jobs.append(partial(_rerun, f"at a discount of {discount:.6g}", problem, fit, tolerance))
     jobs.append(partial(_memory, fit, tolerance))
-    spread = thread_map if fit.solved.log_policy.size in _WORTH_THREADS else map
-    return list(track(spread(in_float64(lambda job: job()), jobs), "Checks", total=len(jobs)))
+    if "duration" in fit.problem.evidence.setting.variables:
+        jobs.append(partial(_later_spells, fit, tolerance))
+    return list(track(side_by_side(jobs, fit.solved.log_policy.size), "Checks", total=len(jobs)))
 
 
 def _rerun(name: str, problem: Problem, fit: Estimate, tolerance: float, *, own_errors: bool = False) -> Check:
@@ -139,6 +138,16 @@ def _memory(fit: Estimate, tolerance: float) -> Check:
         return Check("memory", None, f"there is no clear memory beyond the state: {remark}")
     check = _rerun(name, fit.problem.with_choices(unusual_pasts(evidence.lagged)), fit, tolerance, own_errors=True)
     return replace(check, remark=f"agents remember more than their state: {remark}", found_memory=True)
+
+
+def _later_spells(fit: Estimate, tolerance: float) -> Check:
+    """A first record counts as the start of a spell, though the agent may have been there for years."""
+    name, evidence = "without each agent's first spell", fit.problem.evidence
+    place = pl.lit(pl.Series(evidence.setting.place_of)).gather("state")
+    choices = evidence.choices.with_columns(place=place).filter(pl.col("place").rle_id().over("agent") > 0)
+    if not choices.height:
+        return Check(name, None, f"not checked {name}: nobody chooses in a second one")
+    return _rerun(name, fit.problem.with_choices(choices), fit, tolerance, own_errors=True)
 
 
 def _other_discounts(discount: float) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from populace.errors import NotConverged, listing
 from populace.inverse import held_out
 from populace.inverse.evidence.gathering import with_hidden_types
-from populace.inverse.formula import checks, verdicts
+from populace.inverse.formula import checks, step_noise, verdicts
 from populace.inverse.formula.estimation import Estimate, estimate
 from populace.inverse.formula.likelihood import Likelihood, Problem
 from populace.inverse.formula.search import first_fit, held_short, refit
@@ -32,6 +32,9 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
         fit, other = _both_crowds(replace(problem, learn_discount=False), seed)
     problem, maximum = fit.problem, fit.maximum
     uncertainty, errors = error_bars(fit)
+    shifts = step_noise.shifts(fit)
+    uncertainty = step_noise.widened(uncertainty, shifts)
+    errors += "; noise in the estimated transitions is added" * bool(len(shifts))
     found = coefficients([term.name for term in problem.terms], maximum, uncertainty)
     found = _with_held_terms(found, fit)
     converged, tolerance = maximum.converged, checks.refit_tolerance(fit, uncertainty.std_error)
@@ -52,6 +55,8 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
         found = verdicts.judge(fit, found, made)
     elif not converged:
         found = [replace(item, std_error=None, robust=False, note="the fit did not converge") for item in found]
+    remedies = _remedies(fit, uncertainty)
+    found = verdicts.with_weak_instruments(found, remedies.get("instruments", {}).get("strength", {}))
     held = _held_out_likelihood(fit, parts, shorter) if converged and parts else None
 
     size = problem.size
@@ -68,10 +73,10 @@ def fit_formula(problem: Problem, formula: str, error_bars: ErrorBars, *, run_ch
         choices=problem.evidence.sample_size,
         held_out=held_out.scores(problem.evidence, parts, held),
         coefficients=tuple(found),
-        covariances=uncertainty.covariances[:, :size, :size],
+        covariances=step_noise.with_nudges(uncertainty.covariances[:, :size, :size], shifts[:, :size]),
         blind=_blind(fit),
         variants=tuple(variant for check in made if run_checks and (variant := check.variant())),
-        details=details | _remedies(fit, uncertainty),
+        details=details | remedies,
         notes=(*notes, *problem.evidence.notes),
     )
 

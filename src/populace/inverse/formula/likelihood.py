@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from scipy.special import expit
 
 from populace.errors import FormulaError, InputError
+from populace.inverse.crowd import observed_policy
 from populace.inverse.design import Design
 from populace.inverse.equilibrium import Crowds, Sensitivity, Solved, System
 from populace.inverse.evidence.gathering import Evidence
@@ -105,12 +106,7 @@ class Likelihood:
             return np.zeros((*self.system.shape[:2], 0))
         counts = self.counts(evidence.all_choices)
         counts = counts.reshape(*counts.shape[:2], -1, self.problem.hidden_types, *counts.shape[3:]).sum(3)
-        # Where nobody chose, as in a last period, the latest choices seen there stand in.
-        policy, latest = np.empty_like(counts), counts.sum(1) + 1e-9
-        for period in range(counts.shape[TIME]):
-            latest = np.where(counts[:, period].any(-1, keepdims=True), counts[:, period], latest)
-            policy[:, period] = latest / latest.sum(-1, keepdims=True)
-        last = self.problem.last_period
+        policy, last = observed_policy(counts), self.problem.last_period
         periods = np.minimum(
             self.system.design.window.periods, len(policy[0]) if last is None else last - evidence.setting.moves
         )
@@ -136,11 +132,14 @@ class Likelihood:
         if crowds.shape == self.observed_crowds.shape:
             self._first_guess = crowds
 
+    def coefficients(self, parameters: Vector) -> Vector:
+        """Those of the design, in which instruments have no weight."""
+        return np.concatenate([parameters[: len(self.problem.terms)], np.zeros(len(self.problem.instruments))])
+
     def solve(self, parameters: Vector) -> Solved | None:
         """None where no equilibrium was found."""
         problem = self.problem
-        coefficients = np.concatenate([parameters[: len(problem.terms)], np.zeros(len(problem.instruments))])
-        discount = problem.discount_at(parameters)
+        coefficients, discount = self.coefficients(parameters), problem.discount_at(parameters)
         if problem.crowd == "observed":
             solved = self.system.respond(coefficients, discount, self.observed_crowds)
         elif self._last is None or self._last[2].crowds is None:

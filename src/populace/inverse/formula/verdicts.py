@@ -1,6 +1,6 @@
 """Which terms survive the checks, and why the others do not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from populace.inverse.formula.checks import CROWD_NOISE, Check, crowd_misfit, varies_along
@@ -12,6 +12,7 @@ from populace.stats.clusters import Z95
 from populace.stats.coefficients import Coefficient
 
 _LARGE_CHANGE = 0.5
+_WEAK = 0.02  # The part of a term's information that its instruments keep.
 
 
 def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[Check]) -> list[Coefficient]:
@@ -38,6 +39,18 @@ def judge(fit: Estimate, coefficients: Sequence[Coefficient], checks: Sequence[C
         ]
         judged.append(replace(item, robust=not reasons, range=(min(values), max(values)), note="; ".join(reasons)))
     return judged
+
+
+def with_weak_instruments(coefficients: Sequence[Coefficient], strengths: Mapping[str, float]) -> list[Coefficient]:
+    """A normal interval misleads there, so such a term is not robust, with or without the checks."""
+
+    def doubted(item: Coefficient) -> Coefficient:
+        if item.estimate is None or strengths.get(item.term, 1) >= _WEAK:
+            return item
+        note = "; ".join(filter(None, [item.note, "its instruments are weak"]))
+        return replace(item, robust=False, range=item.range or (item.estimate, item.estimate), note=note)
+
+    return list(map(doubted, coefficients))
 
 
 def disagrees(item: Coefficient, other: float, noise: float | None = None) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from populace.inverse.crowd import View
+from populace.inverse.crowd import View, observed_policy
 from populace.inverse.equilibrium import Crowds, System
 from populace.inverse.setting import TIME, Setting
 
@@ -35,17 +35,11 @@ def as_vector(numerics: Any, figures: Mapping[str, Any], names: Sequence[str]) -
     )
 
 
-def frequencies(counts: Counts) -> Counts:
-    """The choices as seen. Where nobody chose, those of the same state in all periods stand in."""
-    filled = np.where(counts.any(-1, keepdims=True), counts, counts.sum((0, 1)) + 1e-9)
-    return filled / filled.sum(-1, keepdims=True)
-
-
 def observed_crowds(system: System, counts: Counts) -> Crowds:
     """The panel's crowds over the system's periods. The last that was seen goes on."""
-    return system.observed_crowds(frequencies(counts).take(system.design.window.periods, TIME, mode="clip"))
+    return system.observed_crowds(observed_policy(counts).take(system.design.window.periods, TIME, mode="clip"))
 
 
 def observed_figures(setting: Setting, counts: Counts, names: Sequence[str]) -> Float[np.ndarray, "M T C"]:
     view, periods = View.of(setting, [], names), counts.shape[1]
-    return as_vector(np, view.unpack(view.measure(np, setting.mass[:, :periods], frequencies(counts), [])), names)
+    return as_vector(np, view.unpack(view.measure(np, setting.mass[:, :periods], observed_policy(counts), [])), names)

@@ -17,6 +17,7 @@ from populace.inverse.free_form.figures import Counts
 from populace.inverse.free_form.learned import Learned
 from populace.inverse.methods import Training
 from populace.inverse.model import Model
+from populace.inverse.refits import side_by_side
 from populace.inverse.scope import SettingScope
 from populace.inverse.setting import TIME, Setting, tallied
 from populace.inverse.terms import Term, expand
@@ -49,7 +50,7 @@ def _simulated(panel: Panel, formula: Sequence[Expression], world: Mapping[str, 
     setting = evidence.setting
     if len(setting.place_of) > len(setting.places):
         raise InputError("A simulator moves agents between the panel's own states, so nothing else can join them.")
-    setting = setting if shown or panel.agents else replace(setting, turnover=None)
+    setting = replace(setting, frequencies=(), turnover=setting.turnover if shown or panel.agents else None)
     return replace(evidence, setting=setting, notes=panel.notes)
 
 
@@ -59,14 +60,16 @@ def fit_by_method(
     """`terms` are those of a formula; with none, the reward is free-form."""
     setting, estimate = evidence.setting, _estimator(method, terms, training)
     counts = tallied(evidence.choices, setting.choice_shape)
-    learned = estimate(setting, counts)
-
     parts, held = held_out.split(evidence, training.seed) if hold_out else None, None
-    if parts is not None and learned.converged:
+    jobs = [partial(estimate, setting, counts)]
+    if parts is not None:
         kept = tallied(parts.train, setting.choice_shape)
-        second = estimate(setting if method == "averaging" else _as_shown_by(setting, kept), kept)
-        if second.converged:
-            held = log_likelihood(second.log_policy, tallied(parts.test, setting.choice_shape))
+        jobs.append(partial(estimate, setting if method == "averaging" else _as_shown_by(setting, kept), kept))
+    # A user's simulator may not be safe on threads.
+    fits = side_by_side(jobs, 0 if training.simulator else counts.size)
+    learned = next(fits)
+    if parts is not None and learned.converged and (second := next(fits)).converged:
+        held = log_likelihood(second.log_policy, tallied(parts.test, setting.choice_shape))
     unseen, remarks = coverage.unseen(setting, counts)
     return Model(
         method=method,

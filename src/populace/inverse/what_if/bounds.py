@@ -10,7 +10,7 @@ from populace.errors import listing
 from populace.inverse.model import Model
 from populace.inverse.rewards import Variant
 from populace.inverse.what_if import gains
-from populace.inverse.what_if.scenario import Scenario
+from populace.inverse.what_if.scenario import Gradients, Scenario
 from populace.stats.clusters import Z95, derived_error
 
 _BLIND = 1e-6
@@ -23,15 +23,22 @@ def flow_intervals(
     covariances, blind = model.covariances, model.blind
     if covariances is None or blind is None:
         return {}, None
-    with_discount = covariances.shape[1] > len(model.reward.coefficients)
-    old = before.gradients(with_discount=with_discount)
-    new = old if after is before else after.gradients(with_discount=with_discount)
+    terms, nudges = len(model.reward.coefficients), model.setting.nudge_count
+    with_discount = covariances.shape[1] > terms + nudges
+
+    def gradients(scenario: Scenario) -> Gradients | None:
+        own = scenario.gradients(with_discount=with_discount)
+        both = zip(own or (), scenario.nudge_gradients(nudges), strict=False)
+        return own and Gradients(*(np.concatenate(pair, -1) for pair in both))
+
+    old = gradients(before)
+    new = old if after is before else gradients(after)
     if old is None or new is None:
         notes.append("There are no intervals: the equilibrium is on the edge of turning into another.")
         return {}, None
-    chain = np.ones(covariances.shape[1])
+    chain, blind = np.ones(covariances.shape[1]), np.pad(blind, [(0, nudges), (0, 0)])
     if with_discount:
-        chain[-1] = model.discount * (1 - model.discount)
+        chain[terms] = model.discount * (1 - model.discount)
 
     def error(gradient: np.ndarray, what: str) -> np.ndarray | None:
         if np.abs(gradient * chain @ blind).max(initial=0) > _BLIND:

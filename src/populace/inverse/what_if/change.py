@@ -94,7 +94,7 @@ def _with_game(change: Change, model: Model, game: Game | str | None, parameters
         raise GameError(f"The panel starts at t = {setting.first_step}, after that game's end. Lengthen its horizon.")
     after = replace(
         setting, game=other, transition=alignment.fixed_transition(other), horizon=horizon, meets=other.meets,
-        game_allows=alignment.game_allows(other, setting.first_step),
+        game_allows=alignment.game_allows(other, setting.first_step), frequencies=(),
         discount=other.discount if is_another or "discount" in parameters else setting.discount,
     )  # fmt: skip
     if horizon is None and max(after.discount, setting.discount) == 1:

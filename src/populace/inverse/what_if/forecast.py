@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from populace.report import Reportable
-from populace.runtime.display import Block, Table, format_cell, plain
+from populace.runtime.display import Block, Table, format_cell, plain, span
 from populace.tables.panel import Label
 
 Path = Float[np.ndarray, "T+1 S"]
@@ -71,18 +71,18 @@ class Forecast(Reportable):
         """The result in a plain sentence or two."""
         if not self.converged:
             return "NO EQUILIBRIUM WAS FOUND. The figures below are where the search stopped, and are not an answer."
-        state, span = self._most_changed()[0], f"from {self.times[0]!r} to {self.times[-1]!r}"
+        state, when = self._most_changed()[0], f"from {self.times[0]!r} to {self.times[-1]!r}"
         before, after = (_percent(path[-1, state]) for path in (self.baseline_flow, self.flow))
         if not self.change:
             start = _percent(self.flow[0, state])
-            return f"With no change, {span}, state {self.states[state]!r} goes from {start} to {after} of the crowd."
+            return f"With no change, {when}, state {self.states[state]!r} goes from {start} to {after} of the crowd."
         outcome = f"state {self.states[state]!r} ends with {after} of the crowd instead of {before}"
-        said = f"With {self.change}, {span}, {outcome}."
+        said = f"With {self.change}, {when}, {outcome}."
         if self.undetermined:
             return f"{said} But this is one of many answers that fit the data: it rests on what choices cannot reveal."
         if self.change_range is None:
             return said
-        return f"{said} Over the fit's checks the change is {_span(self.change_range, state)} points."
+        return f"{said} Over the fit's checks the change is {_points(self.change_range, state)} points."
 
     def summary(self) -> Sequence[Block]:
         shown = sorted(self._most_changed()[:_MOST_ROWS])
@@ -100,7 +100,7 @@ class Forecast(Reportable):
             add("change", self.flow[-1] - self.baseline_flow[-1])
             bounds = {"95% interval": self.change_interval, "over checks": self.change_range}
         columns |= {
-            title: [_span(ends, state) for state in shown] for title, ends in bounds.items() if ends is not None
+            title: [_points(ends, state) for state in shown] for title, ends in bounds.items() if ends is not None
         }
         blocks: list[Block] = [self.finding, _table(columns)]
 
@@ -126,7 +126,7 @@ class Forecast(Reportable):
         if not self.gains:
             return []
         ends = [
-            f"{title} {format_cell(self.gains[key][0])} to {format_cell(self.gains[key][1])}"
+            f"{title} {span(self.gains[key])}"
             for key, title in (("interval", "95% interval"), ("range", "over checks"))
             if self.gains[key] is not None
         ]
@@ -139,8 +139,8 @@ def _percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def _span(bounds: np.ndarray, state: int) -> str:
-    return f"{100 * bounds[0, -1, state]:.3g} to {100 * bounds[1, -1, state]:.3g}"
+def _points(bounds: np.ndarray, state: int) -> str | None:
+    return span(100 * bounds[:, -1, state], 3)
 
 
 def _table(columns: dict[str, list[Any]]) -> Table:

@@ -38,38 +38,24 @@ _LOOK_AHEAD = 30  # Periods solved beyond those shown, so that the last ones sho
 @one_blas_thread()
 def predict(
     model: Model,
+    game: Game | str | None,
+    bonus: str | None,
     *,
-    game: Game | str | None = None,
-    parameters: Mapping[str, Any] | None = None,
-    bonus: str | None = None,
-    covariates: Any = None,
-    start: Label | None = None,
-    steps: int | None = None,
-    market: Label | None = None,
-    money: str | None = None,
-    elasticity: str | None = None,
-    strict: bool = True,
+    parameters: Mapping[str, Any],
+    covariates: Any,
+    start: Label | None,
+    steps: int | None,
+    market: Label | None,
+    money: str | None,
+    elasticity: str | None,
+    strict: bool,
 ) -> Forecast:
-    """The crowd before and after a change, which comes unannounced and lasts.
-
-    Args:
-        model: From `fit` or `load_model`.
-        game: Another game, whose transitions, horizon and discount replace the model's. The learned reward stays.
-        parameters: New parameters for the model's game; or, for any model, a new `discount`.
-        bonus: An expression added to the reward. A tax is a negative bonus.
-        covariates: Tables of new values. A cell that they leave out keeps its old value.
-        start: The period of the change. By default the first in a game with a horizon, else the last one observed.
-        steps: How many periods to show. By default, to the end of the life or the panel, or else 10.
-        market: Show this market alone, instead of all together.
-        money: The term by which gains are turned into money, such as `income`.
-        elasticity: A covariate, to which each state's elasticity is wanted.
-        strict: Whether to raise `NotConverged` if no equilibrium is found, or return the result marked so.
-    """
+    """`Model.predict` describes the arguments."""
     if strict and not model.converged:
         raise NotConverged("This model's fit did not converge, so a what-if from it would mean nothing. Fit it again.")
-    _refuse_unanswerable(model, bonus, parameters or {}, money or elasticity)
+    _refuse_unanswerable(model, bonus, parameters, money or elasticity)
     extra = parse(bonus) if bonus else None
-    change = changed_setting(model, game, parameters or {}, covariates, extra)
+    change = changed_setting(model, game, parameters, covariates, extra)
     priced = gains.money_column(model, money) if money else None
     window, steps = _window(change.after, start, steps)
     initial, weights = change.before.mass[:, window.periods[0]], _market_weights(change.before, market)
@@ -131,6 +117,8 @@ def replay(model: Model) -> np.ndarray | None:
     if not model.converged or (setting.transition is None and setting.game is None):
         return None
     scenario = model.fitted_scenario()
+    if not scenario.solved.converged:
+        scenario, _ = scenario.compared(len(setting.times))
     return scenario.shares[: len(setting.times)] if scenario.solved.converged else None
 
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from populace.core.fixed_point import fixed_point
+from populace.core.fixed_point import damped, fixed_point
 from populace.expressions import Expression
 from populace.inverse.arena import settle_markets
 from populace.inverse.equilibrium import Crowds, Sensitivity, Solved, System
+from populace.inverse.frequencies import NUDGE_SIZE
 from populace.inverse.rewards import Reward
 from populace.inverse.scope import Window
-from populace.inverse.setting import Setting
+from populace.inverse.setting import TIME, Setting
 from populace.stats.choices import Slopes
 
 _STEADY = 0.95
@@ -94,14 +95,20 @@ class Scenario:
         )
         if not found.converged or found.mass is None:
             return None
-        change, total = (
-            self.setting.heads(found.mass, self.weights),
-            self.setting.heads(self.solved.mass, self.weights).sum(1),
-        )
-        shares = (change - self.shares[..., None] * change.sum(1, keepdims=True)) / np.maximum(total, 1e-300)[
-            :, None, None
-        ]
+        change = self.setting.heads(found.mass, self.weights)
+        total = np.maximum(self.setting.heads(self.solved.mass, self.weights).sum(1), 1e-300)
+        shares = (change - self.shares[..., None] * change.sum(1, keepdims=True)) / total[:, None, None]
         return Gradients(shares, found.value)
+
+    def nudge_gradients(self, count: int) -> Gradients:
+        """With respect to `count` nudges of the estimated transition, which are zero where a game has replaced it."""
+        shares, value = np.zeros((*self.shares.shape, count)), np.zeros((*self.value.shape, count))
+        for index, solved in enumerate(
+            self.system.nudges(self.reward.coefficients, self.setting.discount, self.solved)
+        ):
+            shares[..., index] = self.setting.shares(solved.mass, self.weights) - self.shares
+            value[..., index] = np.asarray(solved.sweep.value)[:, 0] - self.value
+        return Gradients(shares / NUDGE_SIZE, value / NUDGE_SIZE)
 
     def other_equilibria(self) -> list[Float[np.ndarray, "T+1 P"]]:
         """The shares of those that turn up when agents at first expect an even crowd, or a rush to one place."""
@@ -120,11 +127,8 @@ class Scenario:
 
     def long_run(self) -> Float[np.ndarray, "P"] | None:
         """The steady state that follows the path, with entry and exit at their averages. None if none was found."""
-        last = max(
-            int(self.window.periods[-1]),
-            len(self.setting.times),
-            *(c.values.shape[1] for c in self.setting.covariates.values()),
-        )
+        foreseen = (covariate.values.shape[TIME] for covariate in self.setting.covariates.values())
+        last = max(int(self.window.periods[-1]), len(self.setting.times), *foreseen)
         design = self.reward.design(self.setting, replace(self.window, periods=np.array([last])), self.bonus)
         system = System(design, initial=self.solved.mass[:, -1])
         arena, unit = system.arena(self.reward.coefficients, self.setting.discount), system.unit(self.solved.crowds)
@@ -132,9 +136,7 @@ class Scenario:
         def step(crowds: np.ndarray) -> np.ndarray:
             return np.asarray(settle_markets(arena, crowds * unit, system.sweep(arena, crowds * unit)).crowds) / unit
 
-        point = self.solved.crowds[:, -1:] / unit
-        for _ in range(30 if point.size else 0):
-            point = point + 0.3 * np.clip(step(point) - point, -0.3, 0.3)
+        point = damped(step, self.solved.crowds[:, -1:] / unit, 30, longest=0.3)
         found = fixed_point(step, point, tolerance=1e-6, patience=15)
         settled = settle_markets(arena, found.point * unit, system.sweep(arena, found.point * unit))
         if not (found.converged and np.asarray(settled.is_steady).all()):

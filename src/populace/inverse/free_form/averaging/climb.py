@@ -17,12 +17,13 @@ from populace.inverse.free_form.averaging.basis import PAIRS, Basis, Part
 from populace.inverse.free_form.averaging.posterior import Posterior
 from populace.inverse.free_form.averaging.reward import AveragedReward
 from populace.inverse.free_form.figures import Counts
+from populace.inverse.frequencies import NUDGE_SIZE, NUDGES
 from populace.inverse.scope import Window
 from populace.inverse.setting import TIME, Setting
-from populace.stats.choices import Choices, Curvature, Slopes, Vector, log_likelihood
+from populace.stats.choices import Choices, Curvature, Matrix, Slopes, Vector, log_likelihood
 
 _NO_COEFFICIENTS = np.zeros(0)
-_DRAWS = 64
+_DRAWS = 2 * NUDGES
 _LEFT_OUT = "left out, since no stable equilibrium was found otherwise."
 _MAX_STEPS = 25
 _SWEEPS = 40
@@ -111,6 +112,19 @@ class Point:
     def feedback(self) -> float:
         return self.system.feedback(_NO_COEFFICIENTS, self.setting.discount, self.solved.crowds)
 
+    def nudged_scores(self) -> Float[np.ndarray, "D K"]:
+        """The change in the score for each nudge of the estimated transition, at one standard deviation."""
+        changes, cells = np.zeros((self.setting.nudge_count, self.basis.size)), np.flatnonzero(self.counts)
+        for row, solved in zip(
+            changes, self.system.nudges(_NO_COEFFICIENTS, self.setting.discount, self.solved), strict=True
+        ):
+            model = Choices(
+                solved.log_policy[:, : self.counts.shape[TIME]], self.sensitivity.logits, self.in_play.sum()
+            )
+            [row[self.in_play]] = model.summed(cells, self.counts.ravel()[cells], np.zeros_like(cells))
+            row -= self.curvature.score
+        return changes / NUDGE_SIZE
+
     def within(self, basis: Basis) -> "Point":
         """The same reward under other chances for the parts, less any part that now has none."""
         kept = np.concatenate([np.full(len(prior.columns), prior.chance > 0) for prior in basis.priors])
@@ -140,10 +154,22 @@ class Average:
     remark: str = ""
 
     def reward(self, rng: np.random.Generator) -> AveragedReward:
-        """The posterior mean, with draws around it."""
+        """The posterior mean, with draws around it. Each pair of draws takes one nudge of the transition, both ways."""
         chosen = self.scales[np.linspace(0, len(self.scales), _DRAWS, endpoint=False).astype(int)]
         draws = np.array([self.posterior.given(scales, rng) for scales in chosen])
+        for pair, pull in enumerate(self.point.nudged_scores() / self.point.dispersion):
+            moved = replace(self.posterior, pull=self.posterior.pull + pull)
+            draws[2 * pair : 2 * pair + 2] += np.outer(
+                [1, -1], moved.given(chosen[2 * pair]) - self.posterior.given(chosen[2 * pair])
+            )
         return replace(self.point.reward, deviations=(draws - draws.mean(0)).T)
+
+    @property
+    def covariance(self) -> Matrix:
+        """Of the weights on the reward's draws, and then on the setting's nudges."""
+        nudges = np.kron(np.eye(NUDGES), [[1], [-1]])[:, : self.point.setting.nudge_count]
+        loadings = np.hstack([np.eye(_DRAWS), nudges])
+        return loadings.T @ loadings / (_DRAWS - 1)
 
 
 def average(setting: Setting, counts: Counts, seed: int) -> Average:

@@ -42,7 +42,7 @@ def fit_averaged(setting: Setting, counts: Counts, *, seed: int) -> Learned:
         notes.append(
             f"The counts vary {fit.point.dispersion:.3g} times as much as chance would; the errors allow for it."
         )
-    fields = {"covariances": np.eye(draws)[None] / (draws - 1), "blind": np.zeros((draws, 0))}
+    fields = {"covariances": fit.covariance[None], "blind": np.zeros((draws, 0))}
     return Learned(reward, setting, fit.point.log_policy, fit.converged, details, notes, fields)
 
 

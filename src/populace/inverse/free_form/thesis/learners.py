@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from populace.inverse.arena import PanelArena
+from populace.inverse.crowd import observed_policy
 from populace.inverse.design import Design
 from populace.inverse.equilibrium import System
-from populace.inverse.free_form.figures import Counts, frequencies, observed_crowds
+from populace.inverse.free_form.figures import Counts, observed_crowds
 from populace.inverse.free_form.thesis.network import Network, NetworkReward
 from populace.inverse.rewards import FormulaReward
 from populace.inverse.setting import TIME
@@ -73,7 +74,7 @@ Learner = NetworkLearner | FormulaLearner
 
 def identify_terms(design: Design, counts: Counts) -> Identification:
     """What one choice reveals of a formula, among agents who choose much as the panel's did."""
-    usual = 0.99 * frequencies(counts.sum((0, 1), keepdims=True)) + 0.01 / counts.shape[-1]
+    usual = 0.99 * observed_policy(counts.sum((0, 1), keepdims=True)) + 0.01 / counts.shape[-1]
     system = System(replace(design, offset=design.offset + np.log(usual)))
     periods, crowds = counts.shape[TIME], observed_crowds(system, counts)
     solved = system.respond(np.zeros(design.size), design.setting.discount, crowds)

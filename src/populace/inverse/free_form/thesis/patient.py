@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from populace.core.fixed_point import damped
 from populace.inverse.equilibrium import Crowds, Solved
 from populace.inverse.what_if.scenario import Scenario
 
 _DRIFTS = ((300, 0.0), (300, 0.9), (1000, 0.9), (2000, 0.9), (2000, 0.0))  # Sweeps, and their momentum.
 _MOST_WORK = 10**7  # Sweeps times cells, in one drift.
-_DAMPING = 0.3
 
 
 class PatientScenario(Scenario):
@@ -27,9 +27,7 @@ class PatientScenario(Scenario):
         return found if found.converged or self.near is not None else super().solved
 
     def _drifted(self, failed: Solved, crowds: Crowds, sweeps: int, momentum: float) -> Crowds:
-        velocity = np.zeros_like(crowds)
-        for _ in range(sweeps):
-            gap = np.asarray(self.system.sweep(failed.arena, crowds).flow.crowds) - crowds
-            velocity = momentum * velocity + _DAMPING * gap
-            crowds = crowds + velocity
-        return crowds
+        def step(crowds: Crowds) -> Crowds:
+            return np.asarray(self.system.sweep(failed.arena, crowds).flow.crowds)
+
+        return damped(step, crowds, sweeps, momentum=momentum)
