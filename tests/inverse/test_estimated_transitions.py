@@ -57,3 +57,37 @@ def test_a_saved_model_gives_the_same_intervals(tmp_path):
     model.save(tmp_path / "skills.model")
     loaded = populace.load_model(tmp_path / "skills.model")
     np.testing.assert_allclose(*(each.predict(bonus="action").change_interval for each in (model, loaded)))
+
+
+def two_kinds(role, rise):
+    """Two groups with one reward, for whom effort pays off with different chances."""
+    (first, arguments, _), (second, *_) = studies.skills(0, 3000), studies.skills(1, 3000, rise)
+    parts = [
+        first.with_columns(pl.lit("a").alias(role)),
+        second.with_columns(pl.col("agent") + 3000, pl.lit("b").alias(role)),
+    ]
+    return pl.concat(parts), arguments
+
+
+@pytest.mark.parametrize("carried", [False, True], ids=["the state", "a carried column"])
+def test_types_that_move_differently_get_their_own_transitions(carried, tmp_path):
+    table, arguments = two_kinds("type", 0.6)
+    if carried:
+        table, arguments["reward"] = table.with_columns(skill="state", state=pl.lit("here")), "skill + action"
+    model = populace.fit(populace.read_panel(table), **arguments, checks=False)
+    for item, truth in zip(model.coefficients, (1, 1, -1.5, -1.5), strict=True):
+        assert abs(item.estimate - truth) < 3 * item.std_error < 0.4 * abs(truth), item
+    model.save(tmp_path / "types.model")
+    assert populace.load_model(tmp_path / "types.model").predict(bonus="action").change_interval is not None
+
+
+def test_types_that_move_alike_share_their_transitions():
+    table, arguments = two_kinds("type", 0.25)
+    assert not any("each type" in note for note in populace.fit(populace.read_panel(table), **arguments).notes)
+
+
+@pytest.mark.parametrize(("rise", "differ"), [(0.25, False), (0.8, True)])
+def test_markets_that_move_differently_are_checked(rise, differ):
+    table, arguments = two_kinds("market", rise)
+    checks = populace.fit(populace.read_panel(table), **arguments).to_dict()["checks"]
+    assert any("transitions of market" in check["check"] and check["estimates"] for check in checks) == differ

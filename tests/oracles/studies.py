@@ -101,11 +101,11 @@ def hidden_tastes(seed, *, agents=2000):
     return pl.concat(tables), {"reward": "C(state) + move", "hidden_types": 2}, truth
 
 
-def skill_world(bonus=0.0):
+def skill_world(bonus=0.0, rise=0.25):
     """Effort makes a rise in skill likelier. Gives the transition, and the policy and flow of agents who know it."""
     levels, periods = np.arange(6), 20
     up, down = (np.eye(6)[np.clip(levels + step, 0, 5)][:, None] for step in (1, -1))
-    rise = np.array([0.05, 0.25])[:, None]
+    rise = np.array([0.05, rise])[:, None]
     transition = rise * up + 0.12 * down + (0.88 - rise) * np.eye(6)[:, None]
     value, policy = np.zeros(6), []
     for _ in range(periods):
@@ -118,9 +118,9 @@ def skill_world(bonus=0.0):
     return transition, np.array(policy), np.array(flow)
 
 
-def skills(seed, agents=500):
+def skills(seed, agents=500, rise=0.25):
     """Choices whose transitions the fit has to estimate."""
-    rng, (transition, policy, _), frames = np.random.default_rng(seed), skill_world(), []
+    rng, (transition, policy, _), frames = np.random.default_rng(seed), skill_world(rise=rise), []
     state = np.arange(agents) % 6
     for time, chances in enumerate(policy):
         action = (rng.random(agents) < chances[state, 1]).astype(int)

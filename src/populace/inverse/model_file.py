@@ -143,7 +143,7 @@ def _check_consistent(setting: Setting, transition: FixedTransition | None) -> N
     indices: list[tuple[Any, int]] = [(setting.place_of, len(setting.places)), (setting.type_of, len(setting.types))]
     indices += [(item.codes, len(item.labels)) for item in setting.variables.values()]
     indices += [(transition.successors, states)] if isinstance(transition, Sparse) else []
-    indices += [(cells, counts.size) for counts, cells in setting.frequencies]
+    indices += [(cells, counts[0].size) for counts, cells in setting.frequencies]
     sound = (
         all(cells.shape == getattr(transition, "successors", cells[0]).shape for _, cells in setting.frequencies)
         and all(codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < size for codes, size in indices)

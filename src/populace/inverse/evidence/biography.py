@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 
 from populace.core.transitions import Sparse, Transition
 from populace.errors import DataError
-from populace.inverse.evidence.dynamics import counted, estimate_steps, steps_per_weight
+from populace.inverse.evidence.dynamics import estimate_steps, steps_per_weight
 from populace.inverse.frequencies import Frequencies
 from populace.tables.panel import Label, Panel
 
@@ -27,7 +27,7 @@ class Attribute(NamedTuple):
     labels: tuple[Label, ...]
     codes: Int[np.ndarray, "N"]  # In each row of the panel.
     step: Step
-    counts: Float[np.ndarray, "V P A B"] | None = None  # Behind the chances of `step`, if they were estimated.
+    counts: Float[np.ndarray, "#Y V C B"] | None = None  # Behind the chances of `step`, if they were estimated.
 
 
 class Space(NamedTuple):
@@ -70,13 +70,13 @@ def carried(panel: Panel, rows: pl.DataFrame, name: str) -> Attribute:
     (labels, codes), places, actions = labelled(rows[name]), len(panel.states), len(panel.actions)
     steps = _steps(rows, codes).with_columns(context=pl.col("state") * actions + pl.col("action")).drop_nulls("context")
     ordered = rows[name].dtype.is_numeric()
-    successors, chances, seen = estimate_steps(steps, len(labels), places * actions, ordered=ordered)
+    steps = steps.with_columns(pl.col("count") * steps_per_weight(panel))
+    table = estimate_steps(steps, len(labels), places * actions, ordered=ordered)
 
     def step(value: np.ndarray, place: np.ndarray, action: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return successors[value, place * actions + action], chances[value, place * actions + action]
+        return table.successors[value, place * actions + action], table.chances[value, place * actions + action]
 
-    counts = counted(chances, seen * steps_per_weight(panel))
-    return Attribute(labels, codes, step, counts.reshape(len(labels), places, actions, -1))
+    return Attribute(labels, codes, step, table.counts(steps, len(panel.types)))
 
 
 def age(rows: pl.DataFrame, name: str, horizon: int | None) -> Attribute:
@@ -170,7 +170,7 @@ def _successors(
         successors, chances, after = (array.reshape(*after.shape[:2], -1) for array in branches)
         tables = [Frequencies(counts, cells.repeat(branches[0].shape[-1], -1)) for counts, cells in tables]
         if (counts := attribute.counts) is not None:
-            cells = np.arange(counts.size).reshape(counts.shape)[value, place, action]
+            cells = np.arange(counts[0].size).reshape(counts.shape[1:])[value, place * len(action) + action]
             tables.append(Frequencies(counts, np.broadcast_to(cells, branches[0].shape).reshape(after.shape)))
     return successors, chances, tables
 
@@ -178,5 +178,5 @@ def _successors(
 def _steps(rows: pl.DataFrame, values: np.ndarray) -> pl.DataFrame:
     """Each row that its agent's next period follows, with the value now (`current`) and then (`next`)."""
     follows = (pl.col("agent").shift(-1) == pl.col("agent")) & (pl.col("time").shift(-1) == pl.col("time") + 1)
-    table = rows.select("agent", "time", "state", "action", "count", current=pl.Series(values))
+    table = rows.select("agent", "type", "time", "state", "action", "count", current=pl.Series(values))
     return table.with_columns(next=pl.col("current").shift(-1)).filter(follows)

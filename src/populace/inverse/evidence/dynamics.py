@@ -1,7 +1,7 @@
 """Transitions estimated from a panel's own steps."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 
 from populace.core.transitions import Moves, Sparse
 from populace.errors import DataError, listing
-from populace.inverse.frequencies import Frequencies
+from populace.inverse.evidence.differences import Difference, difference
+from populace.inverse.frequencies import Frequencies, ratio
 from populace.inverse.setting import FixedTransition
 from populace.tables.panel import Panel
 
@@ -18,15 +19,37 @@ THIN = 5
 
 
 class Dynamics(NamedTuple):
-    """A transition; the counts behind it, if it was estimated; and notes on where those are thin."""
+    """A transition and, if it was estimated, what it rests on.
+
+    Attributes:
+        transition: Pooled over types. `by_type` takes them apart.
+        frequencies: The counts behind it, first those of the panel's own states.
+        others: Other counts in place of those first ones, from the periods or markets that differ most.
+        notes: On where the counts are thin.
+    """
 
     transition: FixedTransition | None
     frequencies: Sequence[Frequencies] = ()
+    others: Mapping[str, np.ndarray] = {}
     notes: Sequence[str] = ()
+
+    def by_type(self) -> FixedTransition | None:
+        transition: Any = self.transition
+        for table in self.frequencies:
+            transition = table.scaled(transition, ratio(table.counts, table.counts.sum(0)))
+        return transition
+
+    def other_transitions(self) -> dict[str, Sparse]:
+        found: dict[str, Sparse] = {}
+        for name, counts in self.others.items():
+            (first, *_), transition = self.frequencies, self.transition
+            assert isinstance(transition, Sparse)
+            found[name] = first.scaled(transition, ratio(counts, first.counts.sum(0)))
+        return found
 
 
 def dynamics_of(panel: Panel) -> Dynamics:
-    """For choices, the frequencies of next states, pooled over periods, markets and types."""
+    """For choices, the frequencies of next states, pooled over periods and markets."""
     if panel.moves:
         return Dynamics(Moves())
     if panel.transitions is None:
@@ -34,11 +57,16 @@ def dynamics_of(panel: Panel) -> Dynamics:
             "The file does not show where actions lead: it has no agent in two periods in a row and no next state. "
             "Name the next state with --next, or give the dynamics with --game."
         )
-    steps = panel.transitions.select(current="state", context="action", next="next", count="count")
+    steps = panel.transitions.rename({"state": "current", "action": "context"})
+    steps = steps.with_columns(pl.col("count") * steps_per_weight(panel))
     ordered = not any(isinstance(label, str) for label in panel.states)
-    successors, chances, seen = estimate_steps(steps, len(panel.states), len(panel.actions), ordered=ordered)
-    seen = seen * steps_per_weight(panel)
-    notes = ["Transitions were estimated from the file."]
+    table = estimate_steps(steps, len(panel.states), len(panel.actions), ordered=ordered)
+    counts, seen, others = table.counts(steps, len(panel.types)), table.seen, {}
+    for key, labels in (("time", panel.times), ("market", panel.markets)):
+        if found := difference(steps, key):
+            part = steps.filter(pl.col(key) == found.oddest).with_columns(type=0)
+            others[f"with the transitions of {key} {labels[found.oddest]!r}"] = table.shrunk(part, 1, found)
+    notes = ["Transitions were estimated from the file" + (", for each type apart." if len(counts) > 1 else ".")]
     for cells, remark in (
         ((seen > 0) & (seen < THIN), f"thin, seen fewer than {THIN} times"),
         (seen == 0, "never seen, and were given what the action does elsewhere"),
@@ -48,8 +76,8 @@ def dynamics_of(panel: Panel) -> Dynamics:
             notes.append(
                 f"{len(pairs):,} of {seen.size:,} pairs of state and action are {remark}: {listing(pairs, 4)}."
             )
-    table = Frequencies(counted(chances, seen), np.arange(chances.size).reshape(chances.shape))
-    return Dynamics(Sparse(successors, chances), [table], notes)
+    frequencies = Frequencies(counts, np.arange(table.chances.size).reshape(table.chances.shape))
+    return Dynamics(Sparse(table.successors, table.chances), [frequencies], others, notes)
 
 
 def steps_per_weight(panel: Panel) -> float:
@@ -57,15 +85,31 @@ def steps_per_weight(panel: Panel) -> float:
     return panel.sample_size / float(panel.choices["count"].sum())
 
 
-def counted(chances: Float[np.ndarray, "V C B"], seen: Float[np.ndarray, "V C"]) -> Float[np.ndarray, "V C B"]:
-    """The counts that `chances` rest on. Those borrowed from elsewhere are as unsure as if seen once."""
-    return chances * np.maximum(seen, 1)[..., None]
+class StepTable(NamedTuple):
+    """For each value and context: its successors, their pooled chances, and the count behind them."""
+
+    successors: Int[np.ndarray, "V C B"]
+    chances: Float[np.ndarray, "V C B"]
+    seen: Float[np.ndarray, "V C"]
+
+    def counts(self, steps: pl.DataFrame, types: int) -> Float[np.ndarray, "#Y V C B"]:
+        """The counts that the chances rest on. Those borrowed from elsewhere are as unsure as if seen once."""
+        if found := difference(steps, "type"):
+            return self.shrunk(steps, types, found)
+        return (self.chances * np.maximum(self.seen, 1)[..., None])[None]
+
+    def shrunk(self, steps: pl.DataFrame, types: int, found: Difference) -> Float[np.ndarray, "Y V C B"]:
+        """Each type's own counts, plus some at the pooled chances."""
+        counts = np.tile(self.chances * np.where(self.seen > 0, found.strength, 1)[..., None], (types, 1, 1, 1))
+        kind, *pair, after = (steps[name].to_numpy() for name in ("type", "current", "context", "next"))
+        np.add.at(
+            counts, (kind, *pair, (self.successors[*pair] == after[:, None]).argmax(1)), steps["count"].to_numpy()
+        )
+        return counts
 
 
-def estimate_steps(
-    steps: pl.DataFrame, values: int, contexts: int, *, ordered: bool
-) -> tuple[Int[np.ndarray, "V C B"], Float[np.ndarray, "V C B"], Float[np.ndarray, "V C"]]:
-    """Successors, their chances and the count behind them, from rows of `current, context, next, count`.
+def estimate_steps(steps: pl.DataFrame, values: int, contexts: int, *, ordered: bool) -> StepTable:
+    """From rows of `current, context, next, count`.
 
     An unseen pair borrows from its context: either where that leads or, for ordered values, how far it steps,
     whichever is the more predictable. In an unseen context the value stays.
@@ -100,4 +144,4 @@ def estimate_steps(
     shape = (values, contexts, cell[2].max() + 1)
     successors, chances = np.zeros(shape, np.int64), np.zeros(shape)
     successors[cell], chances[cell] = table["next"].to_numpy(), table["chance"].to_numpy()
-    return successors, chances, seen
+    return StepTable(successors, chances, seen)

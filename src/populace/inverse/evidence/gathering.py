@@ -1,12 +1,13 @@
 """From a panel to what an estimator needs: the setting, and the choices in the setting's own codes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
+from populace.core.transitions import Sparse
 from populace.errors import DataError, InputError
 from populace.expressions import Expression, parse
 from populace.games.game import Game
@@ -34,6 +35,7 @@ class Evidence:
         all_choices: The same before any were held out or reweighted: what the crowd did.
         lagged: The columns of `CELL`, `past` (the state before, for moves; else the action before) and `count`.
         rows: Every record, choice or not, where the fit needs single agents.
+        other_transitions: Those of a period or a market that clearly differs from the estimate, by a check's name.
     """
 
     setting: Setting
@@ -44,6 +46,7 @@ class Evidence:
     agents: int | None
     sample_size: float
     notes: tuple[str, ...]
+    other_transitions: Mapping[str, Sparse]
 
 
 def gather(
@@ -87,7 +90,7 @@ def gather(
         markets=panel.markets, types=panel.types, times=panel.times, places=panel.states, actions=panel.actions,
         moves=panel.moves, periods_per_year=panel.periods_per_year, columns=dict(panel.columns), spelling=spelling,
         place_of=states.place_of, type_of=states.type_of, variables=states.variables, covariates=states.covariates,
-        transition=states.dynamics.transition, discount=float(discount), horizon=periods, expectations=expectations,
+        transition=states.dynamics.by_type(), discount=float(discount), horizon=periods, expectations=expectations,
         frequencies=tuple(table for table in states.dynamics.frequencies if table.has_noise),
         share_floor=0.5 * unit / float((census.mass.sum((2, 3)).T * census.populations).max()),
         available=available, game=game, first_step=first_step, meets=None if game is None else game.meets,
@@ -97,7 +100,8 @@ def gather(
     # Survey weights say who stands for whom, not how much evidence there is.
     choices = choices.with_columns(pl.col("count") * (panel.sample_size / pl.sum("count")))
     notes = (*panel.notes, *dynamics.notes, *table_notes)
-    return Evidence(setting, choices, choices, lagged, states.rows, panel.agents, panel.sample_size, notes)
+    others = states.dynamics.other_transitions()
+    return Evidence(setting, choices, choices, lagged, states.rows, panel.agents, panel.sample_size, notes, others)
 
 
 def with_hidden_types(evidence: Evidence, membership: np.ndarray) -> Evidence:

@@ -82,7 +82,7 @@ class StateSpace:
                 rows, attributes, dynamics.transition, len(place_of), dynamics.frequencies
             )
             rows, place_of = rows.with_columns(state=space.state_of_row), space.codes[:, 0]
-            dynamics = Dynamics(space.transition, space.frequencies)
+            dynamics = dynamics._replace(transition=space.transition, frequencies=space.frequencies)
             for index, (name, attribute) in enumerate(attributes.items(), 1):
                 traits[name] = Variable(along(STATE, space.codes[:, index]), attribute.labels)
         variables = {name: _spread(item, type_of, place_of) for name, item in self.variables.items()} | traits

@@ -93,8 +93,12 @@ def remaining_checks(fit: Estimate, tolerance: float) -> list[Check]:
     for discount in () if fit.problem.learn_discount else _other_discounts(fit.discount):
         problem = replace(fit.problem, discount=discount)
         jobs.append(partial(_rerun, f"at a discount of {discount:.6g}", problem, fit, tolerance))
+    evidence = fit.problem.evidence
+    for name, transition in evidence.other_transitions.items():
+        changed = replace(evidence, setting=replace(evidence.setting, transition=transition))
+        jobs.append(partial(_rerun, name, replace(fit.problem, evidence=changed), fit, tolerance))
     jobs.append(partial(_memory, fit, tolerance))
-    if "duration" in fit.problem.evidence.setting.variables:
+    if "duration" in evidence.setting.variables:
         jobs.append(partial(_later_spells, fit, tolerance))
     return list(track(side_by_side(jobs, fit.solved.log_policy.size), "Checks", total=len(jobs)))
 
