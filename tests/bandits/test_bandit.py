@@ -75,7 +75,7 @@ def test_a_loaded_bandit_goes_on_exactly(method, player, tmp_path):
 
 def test_saving_at_any_slice_of_a_retraining_changes_nothing(tmp_path):
     """The memory is small, so that the ring wraps while retrainings are under way."""
-    steady, reloaded, midway = Bandit(3, memory=256, replays=150), Bandit(3, memory=256, replays=150), 0
+    steady, reloaded, midway = Bandit(3, memory=256, replays=300), Bandit(3, memory=256, replays=300), 0
     for seed in range(90):
         assert play(steady, 7, seed)[0] == play(reloaded, 7, seed)[0]
         midway += reloaded.retraining_due

@@ -37,6 +37,27 @@ def test_a_log_and_a_bandit_from_run_can_be_evaluated(cli, table, tmp_path):
     assert "inverse propensity" in cli("bandit", "evaluate", log).out
 
 
+def test_a_log_explores_enough_to_judge_another_policy_unless_told_not_to(cli, table, tmp_path):
+    def judged(*floor):
+        played = cli("bandit", "run", table, "--label", "offer", "--log", tmp_path / "log.csv", *floor, "--json").json
+        pl.read_csv(tmp_path / "log.csv").with_columns(new=pl.lit("tea")).write_csv(tmp_path / "log.csv")
+        return played["floor"], cli("bandit", "evaluate", tmp_path / "log.csv", "--target", "new", "--json")
+
+    floor, result = judged()
+    assert floor == 0.05
+    assert result.json["ips"]["low"] < (pl.read_csv(table)["offer"] == "tea").mean() < result.json["ips"]["high"]
+    floor, result = judged("--floor", 0)
+    assert (floor, result.code) == (0, 2)
+    assert cli("bandit", "run", table, "--label", "offer", "--json").json["floor"] == 0
+
+
+def test_a_bandit_is_not_judged_on_its_own_log(cli, table, tmp_path):
+    cli("bandit", "run", table, "--label", "offer", "--log", tmp_path / "log.csv", "--out", tmp_path / "saved")
+    result = cli("bandit", "evaluate", tmp_path / "log.csv", "--policy", tmp_path / "saved")
+    assert result.code == 2
+    assert "learned from this very log" in result.err
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -55,7 +76,10 @@ def test_bad_options_exit_2(cli, table, options, message):
     assert message in result.err
 
 
-@pytest.mark.parametrize(("cell", "message"), [("inf", "must be finite"), ("1.2x", "The rest are numbers")])
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("inf", "must be finite"), ("1.2x", "The rest are numbers"), ('"1,2"', "The rest are numbers")],
+)
 def test_a_bad_cell_is_named(cli, table, cell, message):
     table.write_text(table.read_text() + f"{cell},web,1,tea\n")
     result = cli("bandit", "run", table, "--label", "offer")

@@ -58,6 +58,32 @@ def test_a_trained_bandit_is_judged_and_left_as_it_was():
     assert bandit.to_dict() == before
 
 
+def test_a_log_that_the_bandit_learned_in_part_is_refused():
+    log, bandit = simulated_log(1000, 0.5), Bandit(ARMS)
+    bandit.warm_start(log[:500])
+    with pytest.raises(DataError, match="learned from this very log"):
+        evaluate(log, bandit)
+    assert evaluate(log[500:], bandit).rows == 500
+
+
+def test_rounds_that_merely_repeat_are_not_taken_for_the_same_log():
+    log = pl.DataFrame({"x": [0.0, 0, 1, 1] * 100, "arm": [0, 1] * 200, "reward": [1, 0, 0, 1] * 100})
+    bandit = Bandit(2)
+    bandit.warm_start(log)
+    assert evaluate(log.with_columns(probability=0.5), bandit).ips.estimate == 1
+
+
+def test_the_default_method_may_be_its_own_reward_model():
+    log = simulated_log(400, 0.5)
+    assert evaluate(log) == evaluate(log, floor=0.0)
+
+
+def test_rewards_may_be_true_and_false():
+    log = simulated_log(100, 0.5)
+    in_words = log.with_columns(pl.col("reward").replace_strict({0: "FALSE", 1: "True"}))
+    assert evaluate(in_words, best) == evaluate(log, best)
+
+
 @pytest.mark.parametrize("online", [False, True])
 def test_a_method_learns_only_from_earlier_rows(online):
     """Where rewards are pure noise, a learner that saw them first would seem to earn more than a half."""

@@ -139,7 +139,7 @@ def test_supinlucb_follows_algorithm_3_3():
                 break
             bounds = rewards * plays[stage] / (1 + plays[stage]) + widths
             alive &= bounds >= bounds[alive].max() - 2.0**-stage
-        decision = bandit.choose([1.0])
+        decision = bandit.choose([2.0])
         assert alive[decision.arm] and widths[decision.arm] > 2.0 ** -(stage + 1)
         bandit.update(decision, rewards[decision.arm])
         plays[stage, decision.arm] += 1

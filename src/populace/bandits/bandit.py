@@ -172,7 +172,8 @@ class Bandit(Result):
         """How likely `choose` would be to pick each arm. Nothing changes."""
         with self._lock:
             rows, slots, layouts = self._read(context, among, features)
-            rng = np.random.default_rng([self._seed, self._pending.issued, self._rewards])
+            seed = [self._seed, self._pending.issued, self._rewards]
+            rng = np.random.default_rng(seed) if self._method.draws else self._rng
             probabilities, _ = (self._policy or self._new_policy(layouts)).distribution(rows, slots, rng)
             pick(probabilities, self._floor, 0.0)
             return self._by_name(slots, probabilities)
@@ -184,6 +185,15 @@ class Bandit(Result):
         with self._lock:
             rows, slots, layouts = self._read(context, among, features)
             return self._by_name(slots, (self._policy or self._new_policy(layouts)).estimates(rows, slots))
+
+    def remembers(self, contexts: Iterable[Context], arms: Iterable[Arm], rewards: Iterable[float]) -> bool:
+        """Whether it is sure to have learned these decisions, one after the other. Nothing changes."""
+        with self._lock:
+            read = [self._read(context, [arm], None)[:2] for context, arm in zip(contexts, arms, strict=True)]
+            if self._policy is None or not read:
+                return False
+            rows, slots = map(np.concatenate, zip(*read, strict=True))
+            return self._policy.holds(rows, slots, np.fromiter(rewards, np.float64))
 
     def retrain(self) -> None:
         """Retrain on all rewards so far. Other threads go on choosing meanwhile."""

@@ -5,6 +5,7 @@ err by a martingale, and its normal interval also holds for logs written by a po
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from populace.tables.reading import Source
 Rule = Callable[[Context], Arm | Mapping[Arm, float]]
 
 _MOST_UNCOVERED = 0.02
+_STRETCH = 256
 
 
 class Estimate(NamedTuple):
@@ -110,8 +112,33 @@ def evaluate(
     )  # fmt: skip
     if len(past.arms) < 2:
         raise DataError("The log has one row, which gives no interval. Give a longer log.")
-    learner = Bandit(ordered(past.arms), str(policy or "inlucb"), seed=seed, **options) if is_method else None
-    return _estimates(past, _pass_over(past, learner or policy, learner, online, seed), confidence)
+    arms = policy.arms if isinstance(policy, Bandit) else ordered(past.arms)
+    if isinstance(policy, Bandit) and _has_learned(policy, past):
+        raise DataError(
+            "The bandit has learned from this very log, and would seem better on it than it is. "
+            "Give a log of later rounds, or judge its method, which then learns as the log goes by."
+        )
+    reward_model = Bandit(arms, seed=seed)
+    if is_method:
+        # The default method, learning from every row, is the reward model over again.
+        is_twin = policy in (None, "inlucb") and not options and not online
+        policy = reward_model if is_twin else Bandit(arms, str(policy or "inlucb"), seed=seed, **options)
+    learner = policy if is_method and isinstance(policy, Bandit) and policy is not reward_model else None
+    return _estimates(past, _pass_over(past, policy, reward_model, learner, online, seed), confidence)
+
+
+def _has_learned(bandit: Bandit, past: Log) -> bool:
+    """Whether it remembers any of a few stretches of the log. It would repeat the arms that happened to pay there."""
+    for start in np.unique(np.linspace(0, max(0, len(past.arms) - _STRETCH), 5, dtype=int)).tolist():
+        rows = slice(start, start + _STRETCH)
+        contexts = (_as_taken_by(bandit, context) for context in past.contexts.frame[rows].iter_rows(named=True))
+        if past.contexts.frame.width and bandit.remembers(contexts, past.arms[rows], past.rewards[rows]):
+            return True
+    return False
+
+
+def _as_taken_by(bandit: Bandit, context: Context) -> Context:
+    return list(context.values()) if isinstance(context, dict) and not bandit.columns else context
 
 
 class _Terms(NamedTuple):
@@ -123,19 +150,23 @@ class _Terms(NamedTuple):
     modelled_arm: np.ndarray
 
 
-def _pass_over(past: Log, policy: Any, learner: Bandit | None, online: bool, seed: int) -> _Terms:
-    arms = policy.arms if isinstance(policy, Bandit) else ordered(past.arms)
-    model = Bandit(arms, seed=seed)
+def _pass_over(past: Log, policy: Any, model: Bandit, learner: Bandit | None, online: bool, seed: int) -> _Terms:
+    arms = model.arms
     # Rejection sampling: a row is kept in proportion to its weight, which makes the kept rows the policy's own.
     draws, most = np.random.default_rng([seed, 2]).random(len(past.arms)), 1 / past.probabilities.min()
     terms, total = np.empty((3, len(past.arms))), 0.0
-    rows = zip(past.contexts, past.arms, past.rewards.tolist(), past.probabilities.tolist(), strict=True)
+    # A function gets its contexts by name, and a trained bandit may need its columns so.
+    by_name = not past.targets and policy is not model and policy is not learner
+    contexts = past.contexts if by_name else past.contexts.rows(np.arange(len(past.arms)))
+    rows = zip(contexts, past.arms, past.rewards.tolist(), past.probabilities.tolist(), strict=True)
     for row, (context, arm, reward, probability) in enumerate(track(rows, "Evaluating", total=len(past.arms))):
         chances = {past.targets[row]: 1.0} if past.targets else _chances(policy, context, arms)
-        usual = total / max(row, 1)
-        expected = {name: usual if math.isnan(mean) else mean for name, mean in model.expected_rewards(context).items()}
+        expected = model.expected_rewards(context)
+        if math.isnan(expected[arm]):
+            expected = dict.fromkeys(arms, total / max(row, 1))
         weight = chances.get(arm, 0.0) / probability
-        terms[:, row] = weight, sum(chance * expected[name] for name, chance in chances.items()), expected[arm]
+        modelled = sum(map(operator.mul, chances.values(), map(expected.get, chances)))
+        terms[:, row] = weight, modelled, expected[arm]
         model.observe(context, arm, reward)
         total += reward
         if learner is not None and (not online or weight > draws[row] * most):
@@ -146,7 +177,7 @@ def _pass_over(past: Log, policy: Any, learner: Bandit | None, online: bool, see
 
 def _chances(policy: Any, context: Context, arms: Sequence[Arm]) -> Mapping[Arm, float]:
     if isinstance(policy, Bandit):
-        return policy.probabilities(context if policy.columns else context and list(context.values()))
+        return policy.probabilities(_as_taken_by(policy, context))
     if not callable(policy):
         raise InputError(f"The policy must be a Bandit, a function or a method's name, not {policy!r:.60}.")
     answer = policy(context)

@@ -40,6 +40,15 @@ class History:
     def positions(self, start: int, end: int) -> np.ndarray:
         return np.arange(start, end) % self.capacity
 
+    def holds(self, rows: np.ndarray, heads: np.ndarray, rewards: np.ndarray) -> bool:
+        """Whether these came one after the other. Where the first row came more than once, that may be by chance."""
+        starts = np.flatnonzero((self.rows[: self.count].view(np.int64) == rows[0].view(np.int64)).all(axis=1))
+        if len(starts) != 1:
+            return False
+        at = self.positions(starts[0], starts[0] + len(rows))
+        pairs = (self.rows[at], rows), (self.heads[at], heads), (self.rewards[at], rewards)
+        return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+
     def state(self) -> dict:
         filled = {name: getattr(self, name)[: self.count] for name in ("rows", "heads", "stages", "rewards")}
         return {"count": self.count, "filled": filled}

@@ -10,7 +10,7 @@ import polars as pl
 from populace.bandits.arms import Arm
 from populace.bandits.contexts import MAX_VALUE, Context
 from populace.errors import DataError, suggestion
-from populace.tables.cells import is_missing, number_of
+from populace.tables.cells import NumberReader, is_missing, number_of
 from populace.tables.labels import labels_of, match_labels, natural_key
 from populace.tables.panel import Label
 from populace.tables.reading import Source, read_table, refuse_cells, scan_table
@@ -135,17 +135,16 @@ def _labels(cells: pl.Series) -> dict[str, Label]:
 
 
 def _numbers(cells: pl.Series, low: float, high: float, wanted: str) -> np.ndarray:
-    numbers = _as_floats(cells)
+    """True and false count as 1 and 0."""
+    is_text = cells.dtype == pl.String
+    numbers = _read_numbers(cells.str.to_lowercase().replace({"true": "1", "false": "0"}) if is_text else cells)
     refuse_cells(cells, ~numbers.is_between(low, high).fill_null(False), f"It must be {wanted}.")
     return numbers.to_numpy()
 
 
-def _as_floats(cells: pl.Series) -> pl.Series:
-    """Null where a cell is no number. True and false count as 1 and 0."""
-    if cells.dtype != pl.String:
-        return cells.to_physical().cast(pl.Float64).fill_nan(None)
-    text = pl.first().str.to_lowercase().replace({"true": "1", "false": "0"})
-    return cells.to_frame().select(pl.coalesce(number_of(text, "."), number_of(text, ","))).to_series()
+def _read_numbers(cells: pl.Series) -> pl.Series:
+    """Null where a cell is no number like the column's others."""
+    return NumberReader(scan_table(cells.to_frame())).read(cells, strict=False)
 
 
 def _contexts(frame: pl.DataFrame, columns: Mapping[str, str], text: Sequence[str] = ()) -> Contexts:
@@ -159,15 +158,15 @@ def _contexts(frame: pl.DataFrame, columns: Mapping[str, str], text: Sequence[st
 def _context_column(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
         raise DataError(f"Column {cells.name!r} holds {cells.dtype}. Make it numbers or text, or ignore it.")
-    numbers = _as_floats(cells)
     if cells.dtype != pl.String:
-        if (bad := (numbers.abs() > MAX_VALUE).fill_null(False)).any():
-            refuse_cells(
-                cells, bad, f"Values must be finite, and within {MAX_VALUE:g}. Empty the cell if it is missing."
-            )
+        numbers = cells.to_physical().cast(pl.Float64).fill_nan(None)
+        advice = f"Values must be finite, and within {MAX_VALUE:g}. Empty the cell if it is missing."
+        refuse_cells(cells, (numbers.abs() > MAX_VALUE).fill_null(False), advice)
         return numbers
     # One slip in a column of measurements would quietly turn each of its numbers into a category.
-    words = numbers.is_null() & ~cells.to_frame().select(is_missing(pl.first())).to_series()
-    if 0 < words.sum() <= 0.1 * numbers.count() and numbers.n_unique() > 10:
-        refuse_cells(cells, words, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column.")
+    given = ~cells.to_frame().select(is_missing(pl.first())).to_series()
+    numeric = cells.to_frame().select(pl.coalesce(number_of(pl.first(), mark) for mark in ".,")).to_series()
+    if given.sum() <= 1.1 * numeric.count() and numeric.n_unique() > 10:
+        slips = given & (numeric if given.sum() > numeric.count() else _read_numbers(cells)).is_null()
+        refuse_cells(cells, slips, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column.")
     return cells.replace({text: label for text, label in _labels(cells).items() if isinstance(label, str)})

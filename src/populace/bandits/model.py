@@ -18,12 +18,15 @@ View = Any
 class Notes:
     """What a method keeps beside a posterior and a network. A subclass's fields are saved under their names."""
 
-    def state(self) -> dict[str, np.ndarray]:
+    def state(self) -> dict:
         return vars(self)
 
     @classmethod
-    def restored(cls, state: dict[str, np.ndarray]) -> Self:
+    def restored(cls, state: dict) -> Self:
         return cls(**state)
+
+    def check(self, model: "Model") -> None:
+        """Make sure that notes from a file fit their model, where compiled code would not notice."""
 
 
 OwnNotes = TypeVar("OwnNotes", bound=Notes)

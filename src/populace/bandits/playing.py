@@ -20,6 +20,8 @@ from populace.tables.reading import Source
 
 CURVE_POINTS = 100
 
+_EXPLORED = 0.1
+
 
 @dataclass(frozen=True, repr=False)
 class Play(Result):
@@ -61,20 +63,22 @@ class Play(Result):
         described = self.bandit.to_dict()
         return plain({
             "method": described["method"], "arms": len(described["arms"]), "rounds": self.rounds, "regret": self.regret,
-            "seconds": self.seconds, "baselines": self.baselines,
+            "seconds": self.seconds, "floor": described["floor"], "baselines": self.baselines,
             "curve": {"rounds": marks, "regret": self.regrets.cumsum()[marks - 1]},
         })  # fmt: skip
 
     def summary(self) -> Sequence[Block]:
         totals = {self.bandit.to_dict()["method"]: self.regret, **self.baselines}
         last = self.regrets[-max(1, self.rounds // 10) :]
+        floor, arms = self.bandit.floor, len(self.bandit.arms)
         return [
-            f"{self.rounds:,} rounds with {len(self.bandit.arms):,} arms in {self.seconds:.3g} s "
+            f"{self.rounds:,} rounds with {arms:,} arms in {self.seconds:.3g} s "
             f"({1e6 * self.seconds / self.rounds:,.0f} microseconds a round).",
             Table(
                 ["policy", "regret", "a round"], [[name, total, total / self.rounds] for name, total in totals.items()]
             ),
-            f"Regret a round in the last tenth: {last.mean():.3g}.",
+            f"Regret a round in the last tenth: {last.mean():.3g}."
+            + (f" A floor of {floor:.3g} made {floor * arms:.0%} of the play random." if floor else ""),
         ]
 
 
@@ -86,11 +90,13 @@ def run(
     rounds: int | None = None,
     seed: int = 0,
     ignore: Iterable[str] = (),
+    floor: float | None = 0.0,
     **options: Any,
 ) -> Play:
     """One pass over the rows of `table`, shuffled by `seed`, for at most `rounds`.
 
-    Every column but `label` and those in `ignore` is context. `options` go to `Bandit`.
+    Every column but `label` and those in `ignore` is context. `floor` and `options` go to `Bandit`. A floor of None
+    spreads a tenth of the play over all arms, so that the log can be evaluated.
     """
     rounds = None if rounds is None else whole("rounds", rounds)
     contexts, labels = read_labelled(table, label, ignore)
@@ -100,7 +106,7 @@ def run(
             f"Column {label!r} has {len(arms):,} distinct values, but each is an arm and there must be from 2 to "
             f"{MAX_FIXED_ARMS:,}. Name a column of classes."
         )
-    bandit = Bandit(arms, method, seed=seed, **options)
+    bandit = Bandit(arms, method, floor=_EXPLORED / len(arms) if floor is None else floor, seed=seed, **options)
     order = np.random.default_rng([seed, 1]).permutation(len(labels))[:rounds]
     answers, rows, decisions = [labels[row] for row in order], contexts.rows(order), []
     began = time.perf_counter()

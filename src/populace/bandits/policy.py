@@ -49,6 +49,10 @@ class Policy(ABC):
         """The slots that past rows still refer to, and that a new arm therefore cannot take."""
         return set()
 
+    def holds(self, rows: np.ndarray, slots: np.ndarray, rewards: np.ndarray) -> bool:
+        """Whether it remembers learning these, one after the other."""
+        return False
+
     def note(self, row: np.ndarray, slot: int, reward: float, probability: float) -> None:
         """Take in one reward of many, before a retraining that will use them all."""
         self.learn(row, slot, reward, probability, 0)

@@ -79,6 +79,9 @@ class RetrainingPolicy(Policy):
     def remembered(self) -> set[int]:
         return set() if self.shape.features else set(np.unique(self.history.heads[: self.history.count]).tolist())
 
+    def holds(self, rows: np.ndarray, slots: np.ndarray, rewards: np.ndarray) -> bool:
+        return self.history.holds(rows, self._heads_of(slots), rewards)
+
     @property
     def due(self) -> bool:
         return self.history.count >= self._next_lesson or self._retraining is not None
@@ -116,6 +119,7 @@ class RetrainingPolicy(Policy):
         if state["model"]:
             model = Model.restored(state["model"], self.method.notes)
             model.encoder.check(sum(self.shape))
+            model.notes.check(model)
             if model.heads != self.heads or model.network.sizes[3] not in (0, self.heads):
                 raise ValueError("the model does not fit the arms")
             inputs = np.zeros((history.capacity, model.encoder.width), np.float32)
@@ -132,8 +136,8 @@ class RetrainingPolicy(Policy):
         return np.zeros_like(slots) if self.shape.features else slots
 
     def _view(self, model: Model, rows: np.ndarray) -> View:
-        """A reward often follows its decision at once, and then finds the view ready."""
-        if self._last is None or self._last[0] is not rows:
+        """A reward often follows its decision, or a look at its context, at once. It then finds the view ready."""
+        if self._last is None or not _same(self._last[0], rows):
             self._last = rows, self.method.view(model, model.encoder(rows))
         return self._last[1]
 
@@ -214,6 +218,10 @@ class RetrainingPolicy(Policy):
         yield rows.size // 1024
         encoder = yield from fit_encoder(rows, self.shape.context, scale=self.method.scales())
         return (yield from add_projection(encoder, rows, heads, rewards, rng)) if self.method.projects else encoder
+
+
+def _same(rows: np.ndarray, others: np.ndarray) -> bool:
+    return rows is others or (len(rows) == 1 == len(others) and rows.tobytes() == others.tobytes())
 
 
 def _in_units(model: Model, reward: float) -> float:

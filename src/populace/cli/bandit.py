@@ -24,7 +24,7 @@ def run(
     method: str = "inlucb",
     rounds: int | None = None,
     seed: Seed = 0,
-    floor: float = 0.0,
+    floor: float | None = None,
     ignore: list[str] | None = None,
     tuning: Tuning = None,
     log: Path | None = None,
@@ -40,7 +40,8 @@ def run(
             neural-linear, exp3 or epsilon-greedy.
         rounds: Stop after this many rows; by default, one pass over all.
         seed: Shuffles the rows and seeds the method.
-        floor: The least probability of any arm. Set it for a log that will be evaluated.
+        floor: The least probability of any arm. By default 0; with --log, a tenth of the play is spread over all arms,
+            so that the log can be evaluated.
         ignore: A column to leave out. May be repeated.
         log: Write the decisions to this table.
         out: Save the trained bandit to this file.
@@ -51,8 +52,8 @@ def run(
     check_outputs([log, out], [file])
 
     def play() -> "Play":
-        options = _tuned(method, tuning)
-        result = bandits.run(file, label, method, rounds=rounds, seed=seed, ignore=ignore or (), floor=floor, **options)
+        options = {**_tuned(method, tuning), "floor": 0.0 if floor is None and log is None else floor}
+        result = bandits.run(file, label, method, rounds=rounds, seed=seed, ignore=ignore or (), **options)
         if log is not None:
             write_table(result.log(), log)
         if out is not None:

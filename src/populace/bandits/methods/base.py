@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 from populace.bandits.policy import Policy, Shape
 from populace.errors import InputError
@@ -16,6 +16,9 @@ def setting(default: float | None, least: float, most: float = 1e9) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Method(ABC):
+    draws: ClassVar[bool] = False
+    """Whether it takes random numbers to find the arms' probabilities."""
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)

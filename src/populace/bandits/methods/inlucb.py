@@ -3,12 +3,13 @@
 As in the thesis, LinUCB on a network's features alternates with training that network. Here the network's heads are
 trained with it, and their prediction is the posterior's prior mean. The posterior also sees the inputs themselves, and
 the network counts only as far as it has beaten a linear model on rows that neither had seen: so on noisy or linear
-rewards the method falls back to LinUCB, with a penalty that the evidence has chosen.
+rewards the method falls back to LinUCB, with a penalty that the evidence has chosen. A vote of the nearest rows
+earns its weight against those two in the same way.
 """
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from populace.bandits.history import FIRST_LESSON, Lesson
 from populace.bandits.methods.base import setting
 from populace.bandits.methods.contextual import Contextual
 from populace.bandits.methods.inlucb_kernels import EVERY_HEAD, describe, upper_bounds
+from populace.bandits.methods.inlucb_notes import InlUcbNotes, Trust
+from populace.bandits.methods.neighbours import Neighbours
 from populace.bandits.model import Before, Model, Notes, View
 from populace.bandits.network import BATCH, LOGISTIC, Network, Training
 from populace.bandits.policy import best_of
@@ -27,56 +30,12 @@ _PENALTY = 0.4
 _RATE = 0.006
 _FEWEST_STEPS = 36
 _STAND_INS = 32
+_LEAST_VOTE, _MOST_VOTE = 0.1, 0.8
 _NOVELTY_KEPT = 0.25
 _LEAST_STRETCH, _MOST_STRETCH = 0.1, 1.5
 
 
-class _Trust(NamedTuple):
-    """The network's best `weight` against the linear model on fresh rows, and the two fading sums behind it."""
-
-    weight: float
-    agreement: float
-    spread: float
-
-
-@dataclass
-class _Notes(Notes):
-    """What the default keeps beside its network and its posterior.
-
-    Attributes:
-        stretch: The scale of the inputs in the posterior.
-        next_stretch: What the evidence suggests for the next model.
-        curiosity: Scales the widths: by the noise, and down while nearly every reward is the highest.
-        hope: A bonus for each head that has earned next to nothing yet. An arm that suits one context in thirty can
-            fail thirty times by chance, and its width alone would then not get it tried again for long.
-        novelty: A bonus for each head that gets a new arm tried, however well the others do.
-        spacing: How far rows lie apart.
-        linear: Each head's weights in the linear model that the network is judged against.
-    """
-
-    trust: _Trust
-    stretch: float
-    next_stretch: float
-    curiosity: float
-    hope: np.ndarray
-    novelty: np.ndarray
-    spacing: float
-    linear: np.ndarray
-
-    def state(self) -> dict[str, np.ndarray]:
-        fields = {**vars(self), "stretch": (self.stretch, self.next_stretch)}
-        return {name: np.atleast_1d(value) for name, value in fields.items() if name != "next_stretch"}
-
-    @classmethod
-    def restored(cls, state: dict[str, np.ndarray]) -> Self:
-        stretch, next_stretch = state["stretch"].tolist()
-        return cls(
-            _Trust(*state["trust"].tolist()), stretch, next_stretch, state["curiosity"].item(), state["hope"],
-            state["novelty"], state["spacing"].item(), state["linear"],
-        )  # fmt: skip
-
-
-_Model = Model[_Notes]
+_Model = Model[InlUcbNotes]
 
 
 @dataclass(frozen=True)
@@ -90,7 +49,7 @@ class InlUcb(Contextual):
     replays: float = setting(34.0, 0.0, 1e4)
 
     projects: ClassVar[bool] = True
-    notes: ClassVar[type[Notes]] = _Notes
+    notes: ClassVar[type[Notes]] = InlUcbNotes
 
     def interval(self, rows: int) -> int:
         return max(FIRST_LESSON, int(self.growth * rows))
@@ -103,34 +62,41 @@ class InlUcb(Contextual):
         return self.alpha * model.notes.curiosity
 
     def view(self, model: _Model, inputs: np.ndarray) -> View:
-        """The posterior's features, and its prior mean for each head."""
-        return _describe(model, inputs, EVERY_HEAD, model.notes.trust.weight)
+        """The posterior's features, its prior mean for each head, and the inputs."""
+        return *_describe(model, inputs, EVERY_HEAD, model.notes.trust.weight), inputs
 
     def predict(self, model: _Model, view: View, heads: np.ndarray) -> np.ndarray:
-        features, priors = view
-        predicted = model.ridge.predict(features, heads)
-        predicted[0] += _of_arms(priors, heads)
-        return predicted
+        return np.stack([self.means(model, view, heads), model.ridge.predict(view[0], heads)[1]])
 
     def means(self, model: _Model, view: View, heads: np.ndarray) -> np.ndarray:
-        return model.ridge.means(view[0], heads) + _of_arms(view[1], heads)
+        (features, priors, inputs), notes = view, model.notes
+        means = model.ridge.means(features, heads) + (priors[0][heads] if len(priors) == 1 else priors[:, 0])
+        if notes.neighbours is not None:
+            means += notes.vote_trust.weight * (notes.neighbours.vote(inputs)[0][heads] - means)
+        return means
 
     def distribution(
         self, model: _Model, view: View, heads: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, int]:
-        if len(view[0]) > 1:
+        (features, priors, inputs), ridge, notes = view, model.ridge, model.notes
+        if len(features) > 1:
             return super().distribution(model, view, heads, rng)
-        ridge, notes, bounds = model.ridge, model.notes, np.empty(len(heads))
-        upper_bounds(
-            ridge.roots, ridge.weights, ridge.penalty, *view, notes.hope, notes.novelty, heads, self.exploration(model),
-            np.empty_like(view[0]), bounds,
+        sway = 0.0 if notes.neighbours is None else notes.vote_trust.weight / (1 - notes.vote_trust.weight)
+        bounds = np.empty(len(heads))
+        contenders = upper_bounds(
+            ridge.roots, ridge.weights, ridge.penalty, features, priors, notes.hope, notes.novelty, heads,
+            self.exploration(model), sway, np.empty(features.shape), bounds,
         )  # fmt: skip
+        if contenders > 1 and notes.neighbours is not None:
+            bounds += sway * notes.neighbours.vote(inputs)[0][heads]
         return best_of(bounds), 0
 
     def learn(self, model: _Model, view: View, row: int, head: int, reward: float, stage: int) -> None:
-        features, priors = view
+        (features, priors, inputs), notes = view, model.notes
         model.ridge.update(features, row, head, reward - priors.item(row, head))
-        model.notes.novelty[head] *= _NOVELTY_KEPT
+        notes.novelty[head] *= _NOVELTY_KEPT
+        if notes.neighbours is not None:
+            notes.neighbours.add(inputs[row : row + 1], np.array([head]), np.array([reward]))
 
     def open_head(self, model: _Model, head: int) -> None:
         model.ridge.open_head(head)
@@ -138,21 +104,26 @@ class InlUcb(Contextual):
         model.notes.linear = with_row(model.notes.linear, head, 0.0)
         model.notes.hope = with_row(model.notes.hope, head, 0.0)
         model.notes.novelty = with_row(model.notes.novelty, head, 1.0)
+        if model.notes.neighbours is not None:
+            model.notes.neighbours.open_head(head)
 
     def fit(self, model: _Model, lesson: Lesson, before: Before | None) -> Slices[None]:
         dispersion = _dispersion(lesson.rewards)
         if before is None:
             sizes = (model.encoder.width, self.hidden, self.features, model.heads)
-            network, trust = Network.random(sizes, lesson.rng, gain=0.5), _Trust(1.0, 0.0, 0.0)
+            network = Network.random(sizes, lesson.rng, gain=0.5)
+            trust, vote_trust, neighbours = Trust(1.0), Trust(), None
         else:
-            trust = yield from _trust(before, lesson, model, dispersion)
+            trust, errors = yield from _judge_network(before, lesson, model, dispersion)
+            vote_trust, neighbours = yield from _judge_vote(before, lesson, model, dispersion, errors)
             network = yield from before.network()
         # Inputs that a well trusted network makes sense of stay worth exploring, even if no line through them does.
         stretch = max(before.model.notes.next_stretch if before else 0.0, trust.weight**4)
         keeps_encoder = before is not None and not before.pairs
         spacing = before.model.notes.spacing if keeps_encoder else _spacing(lesson)
         linear = np.zeros((model.heads, _linear_size(network) + 1))
-        model.notes = _Notes(trust, stretch, stretch, *_optimism(lesson, model.heads, dispersion), spacing, linear)
+        optimism = _optimism(lesson, model.heads, dispersion, vote_trust.weight)
+        model.notes = InlUcbNotes(trust, vote_trust, neighbours, linear, spacing, stretch, stretch, *optimism)
         yield len(lesson) // 128 + (0 if keeps_encoder else 256)
         model.network = yield from network.trained(lesson, self._training(model, lesson, dispersion))
         yield from self._fit_posterior(model, lesson, dispersion)
@@ -160,7 +131,8 @@ class InlUcb(Contextual):
     def _training(self, model: _Model, lesson: Lesson, dispersion: float) -> Training:
         """Input noise smooths the network as far as rows lie apart. Among many inputs, weight decay does better."""
         effort = min(max(math.sqrt(model.heads / 7), 1.0), 1.5)
-        steps = int(effort * max(_FEWEST_STEPS, self.replays * lesson.fresh / BATCH))
+        replays = self.replays * (1 if model.notes.neighbours is None else 0.7)  # The vote makes up for the rest.
+        steps = int(effort * max(_FEWEST_STEPS, replays * lesson.fresh / BATCH))
         if model.encoder.width > WIDE:
             return Training(LOGISTIC, 4 * steps, _RATE, decay=(1 + dispersion) * min(1, math.sqrt(3000 / len(lesson))))
         spacing = model.notes.spacing
@@ -221,10 +193,6 @@ def _describe(model: _Model, inputs: np.ndarray, head: int, trust: float) -> Vie
     return features, priors
 
 
-def _of_arms(priors: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    return priors[0, heads] if len(priors) == 1 else priors[:, 0]
-
-
 def _dispersion(rewards: np.ndarray) -> float:
     """The rewards' variance, as a share of the most that their mean allows: 1 for clicks, less for ratings."""
     clipped = rewards.clip(0, 1)
@@ -232,14 +200,14 @@ def _dispersion(rewards: np.ndarray) -> float:
     return max(0.02, float(1 - (mean - clipped @ clipped / len(clipped)) / max(mean * (1 - mean), 1e-9)))
 
 
-def _optimism(lesson: Lesson, heads: int, dispersion: float) -> tuple[float, np.ndarray, np.ndarray]:
-    """The notes' `curiosity`, `hope` and `novelty`."""
+def _optimism(lesson: Lesson, heads: int, dispersion: float, vote: float) -> tuple[float, np.ndarray, np.ndarray]:
+    """The notes' `curiosity`, `hope` and `novelty`. Hope lasts longer as the `vote` shows each arm to have a place."""
     rewards = lesson.rewards.clip(0, 1)
     lately = rewards[-max(lesson.fresh, 128) :].mean()
     plays, earned = np.bincount(lesson.heads, minlength=heads), np.bincount(lesson.heads, rewards, heads)
     curiosity = math.sqrt(dispersion * min(1, 0.15 + (1 - lately) / 0.15))
-    hope = 1.8 * dispersion * lately * (1 - lately) / (1 + earned) / np.sqrt(1 + plays / (4 * heads))
-    return curiosity, hope, _NOVELTY_KEPT**plays
+    hope = 1.8 / (1 + earned) / np.sqrt(1 + plays / (4 * heads)) + 6 * vote / np.sqrt(4 + earned)
+    return curiosity, dispersion * lately * (1 - lately) * hope, _NOVELTY_KEPT**plays
 
 
 def _spacing(lesson: Lesson) -> float:
@@ -251,17 +219,41 @@ def _spacing(lesson: Lesson) -> float:
     return math.sqrt(max(0.0, float(np.median(distances.min(axis=1)))) / max(sample.shape[1], 1))
 
 
-def _trust(before: Before, lesson: Lesson, model: _Model, dispersion: float) -> Slices[_Trust]:
+def _judge_network(
+    before: Before, lesson: Lesson, model: _Model, dispersion: float
+) -> Slices[tuple[Trust, np.ndarray]]:
+    """The trust that the last network earns on the fresh rows, and the errors that it and the linear model leave."""
     old, heads = before.model, lesson.heads[-lesson.fresh :]
     rewards = ((model.low + model.span * lesson.rewards[-lesson.fresh :] - old.low) / old.span).clip(-1, 2)
-    agreement, spread = 0.8 * old.notes.trust.agreement, 0.8 * old.notes.trust.spread
+    linear, network = np.empty((2, lesson.fresh))
     for start in range(0, lesson.fresh, 128):
         chunk = slice(start, start + 128)
         features, priors = _describe(old, before.inputs[chunk], EVERY_HEAD, 1.0)
         weights = old.notes.linear[heads[chunk]]
-        linear = np.einsum("ij,ij->i", features[:, : weights.shape[1]], weights)
-        difference = priors[np.arange(len(priors)), heads[chunk]] - linear
-        agreement += (rewards[chunk] - linear) @ difference
-        spread += difference @ difference
+        linear[chunk] = np.einsum("ij,ij->i", features[:, : weights.shape[1]], weights)
+        network[chunk] = priors[np.arange(len(priors)), heads[chunk]]
         yield 32 + len(priors)
-    return _Trust(min(max((agreement + dispersion) / (spread + dispersion), 0.0), 1.0), agreement, spread)
+    trust = old.notes.trust.after(rewards - linear, network - linear, prior=1.0, firmness=dispersion, most=1.0)
+    return trust, rewards - linear - trust.weight * (network - linear)
+
+
+def _judge_vote(
+    before: Before, lesson: Lesson, model: _Model, dispersion: float, errors: np.ndarray
+) -> Slices[tuple[Trust, Neighbours | None]]:
+    """The trust that the older rows' vote earns on the latest, and the neighbours if that is worth their time."""
+    are_clicks = dispersion > 0.9 and (model.low, model.span) == (before.model.low, before.model.span)
+    if model.heads == 1 or not are_clicks or not model.encoder.width:
+        return Trust(), None
+    neighbours = yield from Neighbours.of(lesson, model.heads)
+    latest = slice(-min(lesson.fresh, 128), None)
+    errors, heads = errors[latest], lesson.heads[latest]
+    votes = neighbours.vote(lesson.inputs_of(latest))[np.arange(len(heads)), heads]
+    # It is presumed to be worth a half while each arm has had few rewards, and later has to show that.
+    prior = 0.5 * min(1, 50 * model.heads / len(lesson))
+    corrections = errors - (lesson.rewards[latest] - votes)
+    trust = before.model.notes.vote_trust.after(errors, corrections, prior=prior, firmness=2.0, most=_MOST_VOTE)
+    yield 4 * len(heads)
+    if trust.weight < _LEAST_VOTE:
+        return trust, None
+    yield from neighbours.add_rows(lesson, len(lesson) - lesson.fresh, len(lesson))
+    return trust, neighbours

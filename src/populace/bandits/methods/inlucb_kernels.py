@@ -43,31 +43,37 @@ def describe(
 
 
 @in_place(
-    "void(f8[:, :, ::1], f8[:, ::1], f8, f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], i8[::1], f8, f8[:, ::1], f8[::1])"
+    "i8(f8[:, :, ::1], f8[:, ::1], f8, f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], i8[::1], f8, f8, f8[:, ::1], f8[::1])"
 )
 def upper_bounds(
     roots: np.ndarray, weights: np.ndarray, penalty: float, features: np.ndarray, priors: np.ndarray,
-    hope: np.ndarray, novelty: np.ndarray, heads: np.ndarray, alpha: float, whitened: np.ndarray, bounds: np.ndarray,
-) -> None:  # fmt: skip
-    """Write each arm's bound for one row, or less for an arm that cannot be the best.
+    hope: np.ndarray, novelty: np.ndarray, heads: np.ndarray, alpha: float, sway: float, whitened: np.ndarray,
+    bounds: np.ndarray,
+) -> int:  # fmt: skip
+    """Write each arm's bound for one row, and count the arms that could be the best if a vote added up to `sway`.
 
-    Widths are the costly part. None exceeds the prior's, so an arm that trails by more than that needs none.
+    Widths are the costly part. None exceeds the prior's, so an arm that trails by more than that gets none.
     """
-    if len(hope) != len(weights) or len(novelty) != len(weights) or weights.shape[1] != features.shape[1]:
-        raise ValueError("the posterior does not fit the arms")
+    if weights.shape[1] != features.shape[1]:
+        raise ValueError("the posterior does not fit the features")
     top, square = -np.inf, 0.0
     for arm in range(len(heads)):
         head, mean = heads[arm], 0.0
         for j in range(features.shape[1]):
             mean += weights[head, j] * features[0, j]
-        bounds[arm] = mean + priors[0, head] + hope[head] + novelty[head]
+        bounds[arm] = mean + priors[0, head] + hope[head] + (1 + sway) * novelty[head]
         top = bounds[arm] if bounds[arm] > top else top
     for j in range(features.shape[1]):
         square += features[0, j] * features[0, j]
     for arm in range(len(heads)):
-        if bounds[arm] + alpha * math.sqrt(square / penalty) >= top:
+        if bounds[arm] + alpha * math.sqrt(square / penalty) + sway >= top:
             multiply(features, roots[heads[arm]].T, whitened)
             variance = 0.0
             for j in range(features.shape[1]):
                 variance += whitened[0, j] * whitened[0, j]
             bounds[arm] += alpha * math.sqrt(variance)
+            top = bounds[arm] if bounds[arm] > top else top
+    contenders = 0
+    for arm in range(len(heads)):
+        contenders += bounds[arm] + sway >= top
+    return contenders

@@ -45,6 +45,8 @@ class Thompson(RidgeMethod):
     We draw several times and pick among the draws' winners. That is the same policy, and tells the probability.
     """
 
+    draws: ClassVar[bool] = True
+
     def distribution(
         self, model: Model, view: View, heads: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, int]:
