@@ -58,7 +58,7 @@ def runs(*, quick: bool) -> list[Run]:
     ]
     listed += [Run(compare, {"steps": steps, "graphs": 3 if quick else 100}) for steps in ROUNDS]
     listed += [Run(recover, {"weight": weight, "games": 1 if quick else 30}) for weight in (0.1, 0.5, 0.9, None)]
-    # The thesis's learner takes a minute a run, so it gets one task.
+    # The thesis's learner takes half a minute a run, so it gets one task.
     dqn = {"prediction": "communities", "steps": 2 if quick else 5, **effort}
     return listed + [
         Run(play, {**dqn, "player": name, "seed": seed}) for name in ("untrained dqn", "dqn") for seed in seeds[:2]

@@ -36,7 +36,7 @@ def train(
     Args:
         game: The game to train in.
         method: "learned" is one network shared by all agents; "dqn" is the thesis's network for each agent.
-        episodes: How many games to play. By default, enough to learn in seconds, or for the DQN in about a minute.
+        episodes: How many games to play. By default, enough to learn in seconds, or for the DQN in half a minute.
             With 0 the policy keeps its random initial parameters.
         others: Train only the game's core, while the rest play in this way.
         clock: For the DQN, add the rounds left to each node's features.
