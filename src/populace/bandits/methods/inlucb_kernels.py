@@ -52,7 +52,8 @@ def upper_bounds(
 ) -> int:  # fmt: skip
     """Write each arm's bound for one row, and count the arms that could be the best if a vote added up to `sway`.
 
-    Widths are the costly part. None exceeds the prior's, so an arm that trails by more than that gets none.
+    Widths are the costly part. None exceeds the prior's, and few a quarter of it. So an arm gets none if it trails by
+    more than the first, and by more than the second and a whole vote.
     """
     if weights.shape[1] != features.shape[1]:
         raise ValueError("the posterior does not fit the features")
@@ -65,8 +66,10 @@ def upper_bounds(
         top = bounds[arm] if bounds[arm] > top else top
     for j in range(features.shape[1]):
         square += features[0, j] * features[0, j]
+    widest = alpha * math.sqrt(square / penalty)
+    reach = sway + widest / 4 if sway > 0.75 * widest else widest
     for arm in range(len(heads)):
-        if bounds[arm] + alpha * math.sqrt(square / penalty) + sway >= top:
+        if bounds[arm] + reach >= top:
             multiply(features, roots[heads[arm]].T, whitened)
             variance = 0.0
             for j in range(features.shape[1]):
