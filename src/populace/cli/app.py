@@ -1,6 +1,7 @@
 """The `populace` command: its subcommands, and how failures become exit codes."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -20,6 +21,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
+
+_INTERRUPTED = 130
 
 # A command's module loads only when that command runs.
 _COMMANDS = {
@@ -58,7 +61,7 @@ def run(arguments: Sequence[str]) -> int:
     except NotConverged as error:
         return _fail(str(error), 3)
     except KeyboardInterrupt:
-        return _fail("Interrupted.", 130)
+        return _fail("Interrupted.", _INTERRUPTED)
     return 0
 
 
@@ -67,6 +70,8 @@ def main() -> None:
     # Importing JAX and leaving Python would each spend a good part of a second in searches for garbage.
     gc.set_threshold(50_000)
     code = run(sys.argv[1:])
+    if code == _INTERRUPTED:
+        os._exit(code)  # Python would wait for any fit that is still running on a thread.
     gc.freeze()
     sys.exit(code)
 

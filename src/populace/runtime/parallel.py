@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -80,14 +81,17 @@ def parallel_shuffle(
 def thread_map(function: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
     """Yield `function(job)` in order from a few threads, for work in NumPy or Polars. Takes jobs only as needed."""
     threads = min(8, int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1))
-    running = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    running, pool = deque(), ThreadPoolExecutor(threads)
+    try:
         for job in jobs:
             running.append(pool.submit(function, job))
             if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    finally:
+        # A job may be a whole fit, which Ctrl-C should not have to wait for.
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 class _Call:
