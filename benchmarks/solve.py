@@ -62,7 +62,7 @@ def against_mfglib(python, races_file):
         game = populace.load_game(name)
         tolerance = 1e-3 + 1e-3 * populace.evaluate(game, "uniform").exploitability
         theirs, their_whole = ask(*peer, "solve", name, algorithm, 0)
-        if theirs["seconds"] < 1:
+        if theirs["seconds"] < 3:  # A first call can spend a second on loading.
             theirs, _ = ask(*peer, "solve", name, algorithm, repeats(theirs["seconds"]))
         ours = repeated(lambda game=game, tolerance=tolerance: populace.solve(game, tolerance=tolerance))
         with tempfile.TemporaryDirectory() as empty:

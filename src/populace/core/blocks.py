@@ -14,7 +14,7 @@ from jaxtyping import Array
 
 Arrays = TypeVar("Arrays")
 
-_BLOCK = 8192
+_BLOCK = 16_384
 """Numbers of one array in a block."""
 _CACHED = 100_000
 """Arrays of fewer numbers stay in the cache anyway."""

@@ -52,7 +52,7 @@ class Sparse:
     successors: Int[Table, "S A B"]
     probabilities: Float[Table, "*G S A B"]
     arrivals: tuple[Int[Table, "S D"], Float[Table, "S D"]] | None = None  # See `with_arrivals`.
-    stencil: Stencil | None = None
+    stencil: Stencil | None = None  # See `prepared`.
 
     def prepared(self) -> "Sparse":
         """A copy, from NumPy arrays, that is faster to apply many times: by its stencil, or else by its arrivals."""
