@@ -1,6 +1,7 @@
-"""The sampled learner against its peers, in CPU time on one thread.
+"""The sampled learner against its peers, on one thread.
 
-    python benchmarks/agents.py [--parts worlds airl battle line] [--seeds 1] [--jaxmarl PYTHON] [--imitation PYTHON]
+    python benchmarks/agents.py [--parts worlds airl reuse battle line] [--seeds 1]
+        [--jaxmarl PYTHON] [--imitation PYTHON]
 
 The peers cannot share an environment: give the Python of each (see requirements-agents.txt). A peer without one is
 left out. Each measurement is a process of its own.
@@ -9,30 +10,22 @@ left out. Each measurement is a process of its own.
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from timing import process, warm
 
 WORLDS = {
     "navigation": "MPE_simple_spread_v3",
     "communication": "MPE_simple_speaker_listener_v4",
     "keep-away": "MPE_simple_push_v3",
 }
+CLASSICS = ("CartPole-v1", "Pendulum-v1")
 COPIES, STEPS = 1024, 50
 ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-
-
-def best_time(call, repeats=7):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def our_steps():
@@ -42,7 +35,7 @@ def our_steps():
     from populace.worlds import load_world
 
     def rate(world):
-        return COPIES * STEPS / best_time(lambda: jax.block_until_ready(world.play(world.random_actors(), COPIES, 0)))
+        return COPIES * STEPS / warm(lambda: jax.block_until_ready(world.play(world.random_actors(), COPIES, 0)))
 
     return [rate(load_world(name)) for name in WORLDS]
 
@@ -67,7 +60,7 @@ def jaxmarl_steps():
             state = jax.vmap(env.reset)(jax.random.split(key, COPIES))[1]
             return jax.lax.scan(advance, state, jax.random.split(key, STEPS))[1]
 
-        return COPIES * STEPS / best_time(lambda: jax.block_until_ready(play(jax.random.PRNGKey(0))))
+        return COPIES * STEPS / warm(lambda: jax.block_until_ready(play(jax.random.PRNGKey(0))))
 
     return [rate(jaxmarl.make(name)) for name in WORLDS.values()]
 
@@ -123,9 +116,11 @@ def our_airl(name, file, seed):
 
     data, rounds = np.load(file), iter(range(1, 10**6))
     shown, race = agents.Demonstrations.from_arrays(data["seen"], data["done"]), Race(name, data["goal"])
-    agents.fit(
-        name, shown, "airl", seed=seed, strict=False, watch=lambda team: next(rounds) % 4 == 0 and race.check(team.act)
-    )
+
+    def watch(team):
+        return next(rounds) % 4 == 0 and race.check(team.act)
+
+    agents.fit(name, shown, "airl", seed=seed, strict=False, watch=watch)
     return race.seconds, race.reached
 
 
@@ -142,20 +137,38 @@ def imitation_airl(name, file, seed, most_seconds):
     learner = PPO("MlpPolicy", envs, n_steps=256, batch_size=128, learning_rate=1e-3, gamma=0.95, seed=seed)
     reward = BasicShapedRewardNet(envs.observation_space, envs.action_space, normalize_input_layer=networks.RunningNorm)
     trainer = AIRL(
-        demonstrations=shown, demo_batch_size=1024, n_disc_updates_per_round=8, venv=envs, gen_algo=learner,
-        reward_net=reward, allow_variable_horizon=True, log_dir=Path(file).parent,
+        demonstrations=shown,
+        demo_batch_size=1024,
+        n_disc_updates_per_round=8,
+        venv=envs,
+        gen_algo=learner,
+        reward_net=reward,
+        allow_variable_horizon=True,
+        log_dir=Path(file).parent,
         custom_logger=logger.configure(Path(file).parent, []),
-    )  # fmt: skip
+    )
     while not race.reached and race.seconds < most_seconds:
         trainer.train(4096)
         race.check(lambda batch: learner.predict(batch, deterministic=True)[0])
     return race.seconds, race.reached
 
 
-def battle_rates(map_size):
-    """Soldiers a side; agent-steps a second of MAgent2 alone, of training and of MF-AIRL; peak memory in MiB."""
-    import resource
+def reuse_scores(name, seed):
+    """From 20 demonstrations with no noise: the returns of the expert, of AIRL's team, of a team trained afresh on its
+    reward and of random play; the reward's correlation with the true one; and whether the fit converged."""
+    from populace import agents
 
+    expert = agents.train(name, seed=100 + seed)
+    seen, done, _ = play_out(name, expert.act, first_seed=1000)
+    shown = agents.Demonstrations.from_arrays(seen, done, terminated=False)
+    fit = agents.fit(name, shown, "airl", seed=seed, strict=False)
+    teams = expert, fit.team, agents.train(name, reward=fit.reward, seed=seed)
+    scores = agents.evaluate(name, expert, reward=fit.reward, episodes=20)
+    return [*(play_out(name, team.act)[2] for team in teams), scores["random_return"], scores["pearson"], fit.converged]
+
+
+def battle_rates(map_size):
+    """Soldiers a side; agent-steps a second of MAgent2 alone, of training and of MF-AIRL."""
     from magent2.environments.battle import battle
 
     from populace import agents
@@ -171,17 +184,16 @@ def battle_rates(map_size):
     def rate(learn, *arguments, **options):
         """Over rounds 2 to 7, when the code is compiled and, with untrained policies, nearly everyone is alive."""
         clock = []
-        learn(world, *arguments, rounds=7, watch=lambda team: clock.append(time.process_time()), **options)
+        learn(world, *arguments, rounds=7, watch=lambda team: clock.append(time.perf_counter()), **options)
         return world.settings().copies * STEPS * count / np.median(np.diff(clock))
 
     world = agents.load_world("battle", map_size=map_size)
     rates = rate(agents.train), rate(agents.fit, agents.record(world, "rush", 2), strict=False, averaged=False)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return count // 2, count * STEPS / best_time(bare, 3), *rates, peak
+    return count // 2, count * STEPS / warm(bare, 3), *rates
 
 
 def line_errors(seed):
-    """Relative errors of the trained policy, of its crowd's mean over time, and of MF-AIRL's coefficients; seconds."""
+    """Relative errors of the trained policy, of its crowd's mean over time, and of MF-AIRL's coefficients."""
     from populace import agents
 
     world = agents.load_world("linear-quadratic-continuous")
@@ -196,60 +208,67 @@ def line_errors(seed):
         (found["a^2"], -world.effort / 2), (found["(x-m)^2"], -(world.centre + world.conformity) / 2),
         (found["(x-m)*m"], -world.centre),
     ]  # fmt: skip
-    return [float(np.linalg.norm(guess - true) / np.linalg.norm(true)) for guess, true in pairs], time.process_time()
+    return [float(np.linalg.norm(guess - true) / np.linalg.norm(true)) for guess, true in pairs]
 
 
 def measured(function, *arguments, python=sys.executable, cache=None):
-    settings = {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"} if cache else {}
-    command = [python, __file__, "--call", json.dumps([function.__name__, arguments])]
-    done = subprocess.run(command, env=os.environ | ONE_THREAD | settings, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    """What `function` returns in a process of its own, and that process's seconds and peak GiB."""
+    call = json.dumps([function.__name__, arguments])
+    seconds, peak, printed = process(python, __file__, "--call", call, cache=cache)
+    return json.loads(printed), seconds, peak
 
 
 def compare_worlds(options):
     print("\nworld, steps a second     Populace     JaxMARL  ratio")
-    theirs = measured(jaxmarl_steps, python=options.jaxmarl) if options.jaxmarl else [np.nan] * len(WORLDS)
-    for name, ours, peer in zip(WORLDS, measured(our_steps), theirs, strict=True):
-        print(f"{name:22} {ours:11,.0f} {peer:11,.0f} {ours / peer:6.1f}", flush=True)
+    ours = measured(our_steps)[0]
+    theirs = measured(jaxmarl_steps, python=options.jaxmarl)[0] if options.jaxmarl else [np.nan] * len(WORLDS)
+    for name, rate, peer in zip(WORLDS, ours, theirs, strict=True):
+        print(f"{name:22} {rate:11,.0f} {peer:11,.0f} {rate / peer:6.1f}", flush=True)
 
 
 def compare_airl(options):
-    print("\nseconds to expert play (> if not reached)  seed    cold    warm  imitation  ratio cold  ratio warm")
-    for name in ("CartPole-v1", "Pendulum-v1"):
+    print("\nCPU seconds to expert play (> if not)     seed    cold    warm  imitation  ratio cold  ratio warm")
+    for name in CLASSICS:
         with tempfile.TemporaryDirectory() as folder:
             file = f"{folder}/demonstrations.npz"
-            title = f"{name}, expert {measured(demonstrate, name, file):.0f}"
+            title = f"{name}, expert {measured(demonstrate, name, file)[0]:.0f}"
             for seed in range(1, options.seeds + 1):
-                times = [measured(our_airl, name, file, seed, cache=f"{folder}/compiled{seed}") for _ in range(2)]
-                peer = options.imitation and measured(
-                    imitation_airl, name, file, seed, options.patience, python=options.imitation
-                )
-                times.append(peer or (np.nan, True))
-                cold, warm, theirs = (f"{'' if reached else '>'}{seconds:.1f}" for seconds, reached in times)
-                ratios = "".join(
-                    f"{times[2][0] / seconds if reached else np.nan:12.1f}" for seconds, reached in times[:2]
-                )
-                print(f"{title:42} {seed:4} {cold:>7} {warm:>7} {theirs:>10}{ratios}", flush=True)
+                ours = [measured(our_airl, name, file, seed, cache=f"{folder}/{seed}")[0] for _ in range(2)]
+                peer = np.nan, True
+                if options.imitation:
+                    peer = measured(imitation_airl, name, file, seed, options.patience, python=options.imitation)[0]
+                cold, cached, theirs = (f"{'' if reached else '>'}{seconds:.1f}" for seconds, reached in [*ours, peer])
+                ratios = "".join(f"{peer[0] / seconds if reached else np.nan:12.1f}" for seconds, reached in ours)
+                print(f"{title:42} {seed:4} {cold:>7} {cached:>7} {theirs:>10}{ratios}", flush=True)
+
+
+def compare_reuse(options):
+    names = "expert", "team", "afresh", "random", "Pearson", "converged"
+    print("\nreturns       seed" + "".join(f"{name:>10}" for name in names))
+    for name in CLASSICS:
+        for seed in range(1, options.seeds + 1):
+            scores = measured(reuse_scores, name, seed)[0]
+            print(f"{name:13} {seed:4}" + "{:10.0f}{:10.0f}{:10.0f}{:10.0f}{:10.2f}{:>10}".format(*scores), flush=True)
 
 
 def compare_battle(options):
-    print("\nagent-steps a second: a side  MAgent2 alone   training    MF-AIRL  peak MiB")
+    print("\nagent-steps a second: a side  MAgent2 alone   training    MF-AIRL  peak GiB")
     for map_size in (40, 80, 160):
-        print("{:28} {:14,.0f} {:10,.0f} {:10,.0f} {:9,.0f}".format(*measured(battle_rates, map_size)), flush=True)
+        rates, _, peak = measured(battle_rates, map_size)
+        print("{:28} {:14,.0f} {:10,.0f} {:10,.0f} {:9.1f}".format(*rates, peak), flush=True)
 
 
 def compare_line(options):
     names = "gain x-m", "gain m", "spread", "mean", "a^2", "(x-m)^2", "(x-m)*m"
     print("\nerrors: seed" + "".join(f"{name:>10}" for name in names) + "   seconds")
     for seed in range(1, options.seeds + 1):
-        errors, seconds = measured(line_errors, seed)
+        errors, seconds, _ = measured(line_errors, seed)
         print(f"{seed:12}" + "".join(f"{error:10.1%}" for error in errors) + f"{seconds:10.0f}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {"worlds": compare_worlds, "airl": compare_airl, "battle": compare_battle, "line": compare_line}
+    comparisons = compare_worlds, compare_airl, compare_reuse, compare_battle, compare_line
+    parts = {compare.__name__.removeprefix("compare_"): compare for compare in comparisons}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", type=int, default=1)
@@ -262,5 +281,6 @@ if __name__ == "__main__":
         name, arguments = json.loads(options.call)
         print(json.dumps(globals()[name](*arguments)))
     else:
+        os.environ |= ONE_THREAD
         for part in options.parts:
             parts[part](options)

@@ -9,23 +9,11 @@ from populace import agents
 def test_a_team_trained_afresh_on_the_learned_reward_plays_as_well_as_the_expert(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("agents", "record", "communication", "scripted", "--out", "shown.csv", "--episodes", 128).code == 0
-    assert cli("agents", "fit", "communication", "shown.csv", "--out", "learned", "--rounds", 50, "--json").json[
-        "converged"
-    ]
+    fitted = cli("agents", "fit", "communication", "shown.csv", "--out", "learned", "--rounds", 50, "--json")
+    assert fitted.json["converged"]
     assert cli("agents", "train", "communication", "--reward", "learned", "--out", "new", "--rounds", 100).code == 0
-    scores = cli(
-        "agents",
-        "evaluate",
-        "communication",
-        "new",
-        "--expert",
-        "scripted",
-        "--reward",
-        "learned",
-        "--episodes",
-        256,
-        "--json",
-    )
+    options = "--expert", "scripted", "--reward", "learned", "--episodes", 256, "--json"
+    scores = cli("agents", "evaluate", "communication", "new", *options)
     for role in scores.json["roles"]:
         assert role["normalised_return"] > 0.98
         assert role["pearson"] > 0.85

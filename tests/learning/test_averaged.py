@@ -5,6 +5,7 @@ import pytest
 
 from populace import InputError, NotConverged, agents
 from populace.learning.cloning import clone
+from populace.learning.simulator import parameter
 from populace.learning.views import View
 from populace.learning.world import Settings
 from populace.worlds import Role, Sight, Simulator
@@ -32,6 +33,7 @@ class Lottery(Simulator):
 
     roles = (Role("agent", ("agent",), 4, 2),)
     horizon: int = eqx.field(static=True, default=50)
+    luck: float = parameter(1.0)
 
     def reset(self, key):
         return jnp.zeros(4).at[0].set(jax.random.uniform(key))
@@ -41,7 +43,10 @@ class Lottery(Simulator):
 
     def step(self, state, actions, key):
         (offer, draw), bought = jax.random.uniform(key, (2,)), actions[0][0]
-        return jnp.stack([offer, bought * state[0], bought, draw < state[1]]), [jnp.zeros(1)]
+        return jnp.stack([offer, bought * state[0], bought, draw < self.luck * state[1]]), [jnp.zeros(1)]
+
+    def practise(self, actors, copies, seed, *, restart, progress):
+        return Lottery().play(actors, copies, seed)
 
     def view(self):
         return Events(self.roles, "next-state")
@@ -63,10 +68,18 @@ def test_a_prize_that_comes_later_and_by_luck_is_recovered(shown):
     assert found == pytest.approx({"bought": -PRICE, "won": PRIZE}, rel=0.12)
 
 
+def test_experts_are_judged_by_the_odds_that_they_practised_at():
+    """Judged by the odds in the demonstrations, the prize would seem much smaller."""
+    generous = Lottery(luck=3)
+    fit = agents.fit(generous, agents.record(generous, "buyer", 256), rounds=80)
+    assert fit.reward.coefficients() == pytest.approx({"bought": -PRICE, "won": PRIZE}, rel=0.12)
+    assert fit.checks[0]["closure"] == pytest.approx(1, abs=0.15)
+
+
 def test_clones_that_disagree_give_no_answer(shown, monkeypatch):
-    def contrary_in_turn(view, role, rollout, hidden, seed):
+    def contrary_in_turn(view, role, rollout, hidden, seed, effort):
         flipped = tuple(steps._replace(actions=1 - steps.actions) for steps in rollout)
-        return clone(view, role, flipped if seed % 2 else rollout, hidden, seed)
+        return clone(view, role, flipped if seed % 2 else rollout, hidden, seed, effort)
 
     monkeypatch.setattr("populace.agents.estimators.clone", contrary_in_turn)
     with pytest.raises(NotConverged, match="no steady estimate"):

@@ -23,7 +23,7 @@ def clone_checks(policy: Policy, shown: Rollout) -> dict[str, Any]:
 def reward_checks(finding: Finding, shown: Rollout, aimless: Rollout) -> dict[str, Any]:
     """One role's checks. `shown` is the experts' play, and `aimless` random play."""
     policy, reward, earned, agreement, confusion = finding
-    expert, random = (mean_of(reward(rollout), rollout[reward.role].acted) for rollout in (shown, aimless))
+    expert, random = reward.mean(shown), reward.mean(aimless)
     closure = (earned - random) / (expert - random) if expert > random else None
     converged = LEAST_CONFUSION <= (confusion or 0) <= MOST_CONFUSION or (closure or 0) >= LEAST_CLOSURE
     converged &= agreement is None or agreement >= LEAST_AGREEMENT

@@ -14,8 +14,8 @@ from populace.agents.tables import as_demonstrations
 from populace.agents.team import Team, watching
 from populace.errors import InputError, NotConverged
 from populace.learning.adversarial import Rule, learn_rewards
-from populace.learning.averaged import CLONES, averaged_rewards
-from populace.learning.cloning import clone
+from populace.learning.averaged import CLONES, THOROUGH, averaged_rewards
+from populace.learning.cloning import QUICK, Effort, clone
 from populace.learning.policies import Policy
 from populace.learning.pytrees import digest
 from populace.learning.rounds import Course
@@ -127,10 +127,11 @@ def fit(
 
     aimless = world.sample(world.random_actors(), chosen.copies, seed, restart=True)
     lens = lens.standardised([shown, aimless])
-    identity = digest(world.identity(), repr((chosen, rule, lens.kind, lens.sees, partners)), shown)
+    own_blur = None if chosen.blur == Settings.blur else chosen.blur  # It is not in the repr.
+    identity = digest(world.identity(), repr((chosen, rule, lens.kind, lens.sees, partners)), own_blur, shown)
     course = Course(seed, checkpoint, identity, watching(watch, chosen.hidden))
     if chosen.averaged and rule.judge == "airl":
-        teams = [_clones(lens, shown, chosen, seed + step) for step in range(CLONES)]
+        teams = [_clones(lens, shown, chosen, seed + step, THOROUGH) for step in range(CLONES)]
         findings = averaged_rewards(world, teams, chosen, course)
     else:
         company = len(world.roles) > 1 or (len(world.roles[0].agents) > MOST_FOR_JOINT_VIEW and not rule.pooled)
@@ -145,5 +146,5 @@ def fit(
     return result
 
 
-def _clones(view: View, shown: Rollout, settings: Settings, seed: int) -> list[Policy]:
-    return [clone(view, role, shown, settings.hidden, seed) for role in range(len(view.roles))]
+def _clones(view: View, shown: Rollout, settings: Settings, seed: int, effort: Effort = QUICK) -> list[Policy]:
+    return [clone(view, role, shown, settings.hidden, seed, effort) for role in range(len(view.roles))]

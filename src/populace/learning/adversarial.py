@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array
 
 from populace.learning.discriminator import airl_logit, discriminator_loss
+from populace.learning.evidence import Evidence, blurred, evidence_of, remember
 from populace.learning.networks import Mlp
 from populace.learning.optimiser import descend, new_moments
 from populace.learning.policies import Actor, Chooser, Mixture, Policy
@@ -20,7 +21,7 @@ from populace.learning.ppo import Learner, Rates, improve, new_learner
 from populace.learning.rewards import Finding, RewardNetwork, new_reward
 from populace.learning.rounds import Course, Round, cooling, require_finite, run_rounds
 from populace.learning.settings import Settings
-from populace.learning.steps import Rollout, Steps, draw_rows, flat, scenes
+from populace.learning.steps import Box, Rollout, draw_rows
 from populace.learning.views import View, input_sizes
 from populace.learning.world import MOST_FOR_JOINT_VIEW, World
 
@@ -49,18 +50,6 @@ class Rule(NamedTuple):
     @property
     def future_temperature(self) -> float:
         return self.temperature if self.soft else 0.0
-
-
-class Evidence(NamedTuple):
-    """Steps as a judge sees them, one a row."""
-
-    reward_input: Any
-    state: Any
-    next_state: Any
-    goes_on: Any
-    policy_input: Any
-    action: Any
-    weight: Any
 
 
 class Contest(NamedTuple):
@@ -92,7 +81,7 @@ def learn_rewards(
     roles = range(len(world.roles))
     casts = [list(roles)] if partners is None else [[role] for role in roles]
     rng = np.random.default_rng(course.seed)
-    opened = [_open(view, role, demonstrations, rule, settings, rng) for role in roles]
+    start, experts = zip(*(_open(view, role, demonstrations, rule, settings, rng) for role in roles), strict=True)
 
     def advance(contests: list[Contest], now: Round) -> list[Contest]:
         turn, number = divmod(now.number, settings.rounds)
@@ -108,16 +97,16 @@ def learn_rewards(
             for role, steps in enumerate(rollout)
         )
         return [
-            _round(contest, opened[i][1], rollout, rule, settings, number, now.rng) if i in casts[turn] else contest
+            _round(contest, experts[i], rollout, rule, settings, number, now.rng) if i in casts[turn] else contest
             for i, contest in enumerate(contests)
         ]
 
     def samplers(contests: list[Contest]) -> list[Policy]:
         return [contest.learner.policy for contest in contests]
 
-    start, rounds = [contest for contest, _ in opened], len(casts) * settings.rounds
-    contests = run_rounds(start, advance, rounds, course, title="Learning rewards", policies=samplers)
-    return [_finding(contest, rule, evidence) for contest, (_, evidence) in zip(contests, opened, strict=True)]
+    rounds = len(casts) * settings.rounds
+    contests = run_rounds(list(start), advance, rounds, course, title="Learning rewards", policies=samplers)
+    return [_finding(contest, expert, rule, settings) for contest, expert in zip(contests, experts, strict=True)]
 
 
 def _sampler_seats(agents: int, rule: Rule, settings: Settings, rng: np.random.Generator) -> Any:
@@ -131,9 +120,10 @@ def _sampler_seats(agents: int, rule: Rule, settings: Settings, rng: np.random.G
     return rng.random((settings.copies, agents)) < settings.sampler_share
 
 
-def _finding(contest: Contest, rule: Rule, expert: Evidence) -> Finding:
+def _finding(contest: Contest, expert: Evidence, rule: Rule, settings: Settings) -> Finding:
     reward, losses = _with_entropy(contest, rule, expert), contest.losses[~np.isnan(contest.losses)]
-    recent = contest.memory.reward_input[contest.memory.weight > 0]
+    rows, lasting = np.flatnonzero(contest.memory.weight > 0), _lasting_rows(contest, settings)
+    recent = contest.memory.reward_input[rows[lasting:] if len(rows) > lasting else rows]
     earned = float(np.mean(jax.jit(Mlp.__call__)(reward.network, recent))) if len(recent) else np.nan
     confusion = None if rule.judge == "margin" or not len(losses) else losses[-max(len(losses) // 10, 1) :].mean()
     return Finding(contest.learner.policy, reward, earned, confusion=confusion)
@@ -161,7 +151,7 @@ def _open(
     reward = new_reward(view, role, settings.reward_hidden, rule.pooled, rng)
     potential = Mlp([input_sizes(view, role)[1], *settings.critic_hidden, 1], rng, gain=0.01)
     rows = np.flatnonzero(demonstrations[role].acted).astype(np.int32)
-    expert = _evidence(reward, demonstrations, rows, settings.discount)
+    expert = evidence_of(reward, demonstrations, rows, settings.discount)
     size = settings.memory * settings.reward_updates * settings.batch
     memory = jax.tree.map(lambda column: np.zeros((size, *column.shape[1:]), column.dtype), expert)
     learner, moments = new_learner(view, role, settings, rng), new_moments((reward.network, potential))
@@ -177,23 +167,22 @@ def _round(
     number: int,
     rng: np.random.Generator,
 ) -> Contest:
-    """The judge learns from this rollout and from recent ones; then the sampler learns from the new reward."""
+    """The judge learns from this rollout and from earlier ones; then the sampler learns from the new reward."""
     steps, fresh = rollout[contest.reward.role], settings.reward_updates * settings.batch
-    latest = _evidence(contest.reward, rollout, draw_rows(steps.acted, (fresh,), rng), settings.discount)
-    for column, new in zip(contest.memory, latest, strict=True):
-        column[number % settings.memory * fresh :][:fresh] = new
+    latest = evidence_of(contest.reward, rollout, draw_rows(steps.acted, (fresh,), rng), settings.discount)
+    lasting = _lasting_rows(contest, settings)
+    remember(contest.memory, latest, number, lasting, rng)
 
-    def batches(evidence: Evidence, count: int) -> Evidence:
-        rows = rng.integers(count, size=(settings.reward_updates, settings.batch))
-        return Evidence(*(column.take(rows, axis=0) for column in evidence))
-
-    pace = cooling(number / settings.rounds)
-    both = batches(expert, len(expert.weight)), batches(contest.memory, fresh * min(number + 1, settings.memory))
+    shape, pace = (settings.reward_updates, settings.batch), cooling(number / settings.rounds)
+    shown = rng.integers(len(expert.weight), size=shape)
+    sampled = rng.integers(fresh * min(number + 1, settings.memory), size=shape)
+    both = expert.take(shown), contest.memory.take(sampled)
+    if _is_supple(contest):
+        both = blurred(both[0], settings.blur, rng), blurred(both[1], settings.blur, rng)
+    recent = (sampled >= lasting) | (number * fresh < lasting)
     numbers = np.array([settings.reward_rate * pace, settings.reward_penalty, settings.discount], np.float32)
-    judge = (contest.reward.network, contest.potential)
-    (network, potential), moments, loss = _judge(
-        judge, contest.moments, contest.learner.policy.chooser, both, numbers, rule.judge
-    )
+    judge, chooser = (contest.reward.network, contest.potential), contest.learner.policy.chooser
+    (network, potential), moments, loss = _judge(judge, contest.moments, chooser, both, recent, numbers, rule.judge)
     reward = RewardNetwork(network, contest.reward.view, contest.reward.role, rule.pooled)
 
     rates = Rates(settings.rate * pace, rule.temperature, rule.future_temperature, settings.discount, settings.trace)
@@ -203,30 +192,17 @@ def _round(
     return Contest(learner, reward, potential, moments, contest.memory, contest.losses)
 
 
-def _evidence(reward: RewardNetwork, rollout: Rollout, rows: np.ndarray, discount: float) -> Evidence:
-    weight = np.full(len(rows), _lifetime(rollout[reward.role], discount), np.float32)
-    return Evidence(*jax.device_get(_gather(reward, rollout, rows)), weight)
+def _is_supple(contest: Contest) -> bool:
+    """Whether the reward is a network over continuous actions, which can both overfit and forget."""
+    return isinstance(contest.learner.policy.chooser.space, Box) and len(contest.reward.network.weights) > 1
 
 
-def _lifetime(steps: Steps, discount: float) -> float:
-    """The discounted number of steps that an agent can expect.
+def _lasting_rows(contest: Contest, settings: Settings) -> int:
+    """How much of the memory is a sample of the whole run.
 
-    Weighing steps by it compares episodes, not steps. The reward's level then says whether the experts last longer
-    or finish sooner than the sampler, where a discriminator of steps would leave that to chance.
+    Without it the reward drifts in the places that the sampler has learned to avoid, and traps a new learner there.
     """
-    acted = np.asarray(steps.acted)
-    hazard = (acted & ~np.asarray(steps.present)[1:]).sum() / max(acted.sum(), 1)
-    return 1 / (1 - discount + discount * hazard + 1e-6) if acted.any() else 0.0
-
-
-@eqx.filter_jit
-def _gather(reward: RewardNetwork, rollout: Rollout, rows: Any) -> tuple[Array, ...]:
-    view, role = reward.view, reward.role
-    states, steps = view.state_input(role, scenes(rollout)), rollout[role]
-    inputs = view.policy_input(role, scenes(rollout, slice(-1)))
-    actions = view.roles[role].within_bounds(steps.actions)
-    columns = reward.inputs(rollout), states[:-1], states[1:], steps.present[1:], inputs, actions
-    return tuple(flat(column)[rows] for column in columns)
+    return settings.memory // 4 * settings.reward_updates * settings.batch if _is_supple(contest) else 0
 
 
 @eqx.filter_jit
@@ -235,10 +211,18 @@ def _judge(
     moments: Any,
     chooser: Chooser,
     batches: tuple[Evidence, Evidence],
+    recent: Any,
     numbers: Any,
     kind: str,
 ) -> tuple[tuple[Mlp, Mlp], Any, Array]:
+    """One update for each row of the batches. The loss returned is that on the `recent` steps alone."""
     rate, penalty, discount = numbers
+
+    def misfit(scores: Array, weight: Array) -> Array:
+        if kind == "margin":
+            signed = np.array([[-1], [1]], np.float32) * scores + MARGIN_PENALTY * scores**2
+            return jnp.sum(weight * signed) / weight.sum()
+        return discriminator_loss(scores[0], scores[1], weight[0], weight[1])
 
     def loss(judge: tuple[Mlp, Mlp], batch: Evidence) -> tuple[Array, Array]:
         network, potential = judge
@@ -247,17 +231,13 @@ def _judge(
             now, later = POTENTIAL_SCALE * potential(jnp.stack([batch.state, batch.next_state]))[..., 0]
             log_policy, _ = chooser.assess(batch.policy_input, batch.action)
             scores = airl_logit(scores, now, jnp.where(batch.goes_on, later, 0), log_policy, discount)
-        if kind == "margin":
-            signed = np.array([[-1], [1]], np.float32) * scores + MARGIN_PENALTY * scores**2
-            misfit = jnp.sum(batch.weight * signed) / batch.weight.sum()
-        else:
-            misfit = discriminator_loss(scores[0], scores[1], batch.weight[0], batch.weight[1])
-        return misfit + penalty * network.squared_weights(), misfit
+        return misfit(scores, batch.weight) + penalty * network.squared_weights(), scores
 
     def update(carry: Any, batch: Evidence) -> tuple[Any, Array]:
-        gradient, misfit = jax.grad(loss, has_aux=True)(carry[0], batch)
-        return descend(carry[0], gradient, carry[1], rate), misfit
+        gradient, scores = jax.grad(loss, has_aux=True)(carry[0], batch)
+        return descend(carry[0], gradient, carry[1], rate), scores
 
     paired = jax.tree.map(lambda expert, sampled: jnp.stack([expert, sampled], axis=1), *batches)
-    (judge, moments), misfits = jax.lax.scan(update, (judge, moments), paired)
-    return judge, moments, misfits.mean()
+    (judge, moments), scores = jax.lax.scan(update, (judge, moments), paired)
+    scores, weights = (each.swapaxes(0, 1).reshape(2, -1) for each in (scores, paired.weight * recent[:, None]))
+    return judge, moments, misfit(scores, weights)

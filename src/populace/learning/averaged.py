@@ -6,8 +6,8 @@ experts' play, and hold the sampler where the contest ends, at a clone of the ex
 discriminator's loss is then the mean of (f - log p)^2, which least squares minimises.
 
 The mean of f is linear in the advantages of the reward's terms. Those are estimated from the clones' play, within the
-span of the policy's scores (compatible function approximation, Sutton et al. 2000). A term that choices barely feel
-can change sign from one clone to the next, so several clones take turns and their sums are pooled.
+span of the policy's scores (compatible function approximation, Sutton et al. 2000). The clones play where experts are
+trained, in `World.practise`: a policy is a best reply to the rivals that it learned against, and to no others.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from populace.errors import InputError
+from populace.learning.cloning import Effort
 from populace.learning.policies import Chooser, Policy
 from populace.learning.ppo import advantages
 from populace.learning.rewards import Finding, RewardNetwork, new_reward
@@ -32,9 +33,12 @@ from populace.learning.world import World
 
 MOST_WEIGHTS, MOST_TERMS = 2048, 64
 CLONES = 8
+THOROUGH = Effort(10_000, 3e-2)  # What a clone gets wrong looks like a gain that the experts passed up.
 HINGES = 96
 CHUNK, FISHER_ROWS = 2048, 512
 DAMPING = 1e-3
+RIDGE = 1e-6  # A term that no choice changes gets no weight.
+REVISION = 1
 
 
 class Tally(NamedTuple):
@@ -44,7 +48,7 @@ class Tally(NamedTuple):
     hinges: np.ndarray  # Fixed random features of the state, in which the terms' values are linear.
     bellman: np.ndarray  # The two sides of the least-squares temporal-difference equations.
     earned: np.ndarray
-    gradients: np.ndarray  # [P, K + 1]: the policy gradient of each term and of the log-policy.
+    gradients: np.ndarray  # [2, P, K + 1]: the policy gradient of each term and of the log-policy, by alternate rounds.
     fisher: np.ndarray  # [P, P]
     products: np.ndarray  # [K, K]: of every two terms, a step
     rounds: np.ndarray
@@ -57,17 +61,28 @@ def averaged_rewards(
     rng = np.random.default_rng(course.seed)
 
     def advance(tallies: list[list[Tally]], now: Round) -> list[list[Tally]]:
-        turn = now.number % len(teams)
-        rollout = world.sample(teams[turn], settings.copies, int(now.rng.integers(2**31)), restart=now.first)
+        turn, seed = now.number % len(teams), int(now.rng.integers(2**31))
+        rollout = world.practise(teams[turn], settings.copies, seed, restart=now.first, progress=1)
         rollout = tuple(steps._replace(rewards=None) for steps in jax.device_get(rollout))
         added = [_add(*pair, rollout, settings, now.rng) for pair in zip(tallies[turn], teams[turn], strict=True)]
         require_finite([tally.gradients for tally in added], now.number)
         return [*tallies[:turn], added, *tallies[turn + 1 :]]
 
+    def first_team(_: Any) -> list[Policy]:
+        return list(teams[0])
+
     start = [[_open(clone, settings, rng) for clone in team] for team in teams]
     rounds = max(settings.rounds, len(teams))
-    tallies = run_rounds(start, advance, rounds, course, title="Learning rewards", policies=lambda _: list(teams[0]))
-    return [_solve(clone, of_role) for clone, *of_role in zip(teams[0], *tallies, strict=True)]
+    ends = run_rounds(start, advance, rounds, course, title="Learning rewards", policies=first_team, revision=REVISION)
+
+    # What the clones earn is compared with the demonstrations, so it is taken from real play and not from practice.
+    plays = (world.sample(team, settings.copies, int(rng.integers(2**31)), restart=True) for team in teams)
+    solved = [_solve(tallies) for tallies in zip(*ends, strict=True)]
+    earned = np.mean([[reward.mean(play) for reward, _ in solved] for play in plays], axis=0)
+    return [
+        Finding(clone, reward, float(mean), agreement=agreement)
+        for clone, (reward, agreement), mean in zip(teams[0], solved, earned, strict=True)
+    ]
 
 
 def _open(clone: Policy, settings: Settings, rng: np.random.Generator) -> Tally:
@@ -81,7 +96,7 @@ def _open(clone: Policy, settings: Settings, rng: np.random.Generator) -> Tally:
         )
     hinges = rng.normal(size=(state + 1, HINGES)).astype(np.float32) * np.float32(3 / np.sqrt(state + 1))
     count = terms + 2
-    shapes = (basis, basis), (basis, count), (weights, count + 1), (weights, weights), (count, count), ()
+    shapes = (basis, basis), (basis, count), (2, weights, count + 1), (weights, weights), (count, count), ()
     return Tally(new_reward(clone.view, clone.role, (), False, rng), hinges, *map(np.zeros, shapes))
 
 
@@ -104,36 +119,46 @@ def _add(tally: Tally, clone: Policy, rollout: Rollout, settings: Settings, rng:
     return tally._replace(
         bellman=bellman,
         earned=earned,
-        gradients=tally.gradients + gradients,
+        gradients=tally.gradients + np.eye(2)[int(tally.rounds) % 2, :, None, None] * gradients,
         fisher=tally.fisher + np.asarray(fisher),
         products=tally.products + paid.T @ paid / len(paid),
         rounds=tally.rounds + 1,
     )
 
 
-def _solve(clone: Policy, tallies: Sequence[Tally]) -> Finding:
-    moments = np.array([_moments(tally) for tally in tallies])
+def _solve(tallies: Sequence[Tally]) -> tuple[RewardNetwork, float]:
+    """The mean of the clones' rewards, and the correlation between those of two halves of them.
+
+    A clone that strays from the experts is optimal for no reward. Its weights shrink, and so it counts for little.
+    """
+    by_clone = np.array([_weights(tally) for tally in tallies])
     products = np.sum([tally.products for tally in tallies], axis=0) / max(sum(tally.rounds for tally in tallies), 1)
-    means, weights = products[-2], _weights(moments.mean(axis=0))
+    means, weights = products[-2], by_clone.mean(axis=0)
     weights[-1] += means[-1]  # As in the adversarial loop, the level includes the entropy of a step.
     layer = weights[:-1, None].astype(np.float32), weights[-1:].astype(np.float32)
     reward = eqx.tree_at(lambda old: (old.network.weights[0], old.network.biases[0]), tallies[0].reward, layer)
 
-    pair = np.stack([_weights(half.mean(axis=0)) for half in (moments[::2], moments[1::2])])
-    covariance = pair @ (products - np.outer(means, means))[:-1, :-1] @ pair.T
-    agreement = covariance[0, 1] / np.sqrt(max(covariance[0, 0] * covariance[1, 1], 1e-12))
-    return Finding(clone, reward, float(weights @ means[:-1]), agreement=float(agreement))
+    halves = np.stack([by_clone[::2].mean(axis=0), by_clone[1::2].mean(axis=0)])
+    covariance = halves @ (products - np.outer(means, means))[:-1, :-1] @ halves.T
+    return reward, float(covariance[0, 1] / np.sqrt(max(covariance[0, 0] * covariance[1, 1], 1e-12)))
 
 
-def _moments(tally: Tally) -> np.ndarray:
-    """The covariances, over a clone's choices, of the terms' advantages, later entropy and the log-policy."""
-    gradients, fisher = (each / max(tally.rounds, 1) for each in (tally.gradients, tally.fisher))
-    return gradients.T @ np.linalg.solve(fisher + DAMPING * np.eye(len(fisher)), gradients)
+def _weights(tally: Tally) -> np.ndarray:
+    """Regress a clone's log-policy, less the advantage of later entropy, on the advantages of the terms.
 
-
-def _weights(moments: np.ndarray) -> np.ndarray:
-    ridge = 1e-6 * np.eye(len(moments) - 2)  # A term that no choice changes gets no weight.
-    return np.linalg.solve(moments[:-2, :-2] + ridge, moments[:-2, -1] - moments[:-2, -2])
+    Noise in an advantage would shrink its weight, and most for the rare events. The gap between alternate rounds
+    measures that noise, which is taken out of the moments, up to half of them in any direction.
+    """
+    rounds = max(int(tally.rounds), 1)
+    metric = tally.fisher / rounds + DAMPING * np.eye(len(tally.fisher))
+    even, odd = tally.gradients / rounds
+    ratio = rounds // 2 / (rounds - rounds // 2)  # Of odd rounds to even ones.
+    gap = (ratio * even - odd) / np.sqrt(ratio or 1)
+    moments, noise = (each.T @ np.linalg.solve(metric, each) for each in (even + odd, gap))
+    moments += RIDGE * np.eye(len(moments))
+    noisiest = np.linalg.eigvals(np.linalg.solve(moments[:-2, :-2], noise[:-2, :-2])).real.max()
+    moments -= noise / max(1, 2 * noisiest)
+    return np.linalg.solve(moments[:-2, :-2], moments[:-2, -1] - moments[:-2, -2])
 
 
 _advantages = jax.jit(advantages)

@@ -1,7 +1,7 @@
 """Behaviour cloning: a policy by maximum likelihood."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,23 +18,31 @@ from populace.learning.views import View
 HELD_OUT_SLACK = 0.005
 
 
-def clone(
-    view: View, role: int, demonstrations: Rollout, hidden: Sequence[int], seed: int, updates: int = 2000
-) -> Policy:
+class Effort(NamedTuple):
+    """How many gradient steps to take, and the first learning rate."""
+
+    updates: int
+    rate: float
+
+
+QUICK = Effort(2000, 8e-3)
+
+
+def clone(view: View, role: int, demonstrations: Rollout, hidden: Sequence[int], seed: int, effort: Effort) -> Policy:
     """Training stops where a tenth of the episodes, held out, fit best."""
     rng = np.random.default_rng([seed, role])
     policy, steps = new_policy(view, role, hidden, rng), demonstrations[role]
     acted = np.asarray(steps.acted)
     held = np.arange(acted.shape[1])[:, None] % 10 == 9
     held_rows = draw_rows(acted & held if (acted & held).any() else acted, (2048,), rng)
-    rows = draw_rows(acted & ~held, (updates // 50, 50, 256), rng)
-    chooser = _clone(policy, demonstrations, rows, held_rows, new_moments(policy.chooser))
+    rows = draw_rows(acted & ~held, (effort.updates // 50, 50, 256), rng)
+    chooser = _clone(policy, demonstrations, rows, held_rows, new_moments(policy.chooser), effort.rate)
     require_finite(chooser, 0)
     return Policy(chooser, view, role)
 
 
 @eqx.filter_jit
-def _clone(policy: Policy, demonstrations: Rollout, rows: Any, held_rows: Any, moments: Any) -> Chooser:
+def _clone(policy: Policy, demonstrations: Rollout, rows: Any, held_rows: Any, moments: Any, rate: float) -> Chooser:
     inputs = flat(policy.view.policy_input(policy.role, scenes(demonstrations, slice(-1))))
     actions = flat(demonstrations[policy.role].actions)
 
@@ -49,7 +57,7 @@ def _clone(policy: Policy, demonstrations: Rollout, rows: Any, held_rows: Any, m
         carry, _ = jax.lax.scan(update, carry, plan[0])
         return carry, (carry[0], loss(carry[0], held_rows))
 
-    rates = 8e-3 * jnp.linspace(1, 0.02, len(rows), dtype=jnp.float32)
+    rates = rate * jnp.linspace(1, 0.02, len(rows), dtype=jnp.float32)
     _, (choosers, losses) = jax.lax.scan(stretch, (policy.chooser, moments), (rows, rates))
     # Among near ties the latest is the least noisy, since the rate has fallen.
     chosen = jnp.where(losses <= losses.min() + HELD_OUT_SLACK, np.arange(len(rows)), -1).argmax()

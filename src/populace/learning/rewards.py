@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from populace.learning.networks import Mlp
 from populace.learning.policies import Policy
-from populace.learning.steps import Rollout, scenes
+from populace.learning.steps import Rollout, mean_of, scenes
 from populace.learning.views import View, input_sizes, side_mean
 
 
@@ -31,6 +31,10 @@ class RewardNetwork(eqx.Module):
     @eqx.filter_jit
     def __call__(self, rollout: Rollout) -> Float[Array, "T B N"]:
         return jnp.where(rollout[self.role].acted, self.network(self.inputs(rollout))[..., 0], 0)
+
+    def mean(self, rollout: Rollout) -> float:
+        """What the role earns a step."""
+        return mean_of(self(rollout), rollout[self.role].acted)
 
 
 class Finding(NamedTuple):

@@ -48,21 +48,26 @@ def run_rounds(
     *,
     title: str,
     policies: Callable[[State], list[Any]],
+    revision: int = 0,
 ) -> State:
-    """Apply `advance` to a pytree of arrays `rounds` times, starting from the checkpoint if there is one."""
-    identity = digest(course.identity, course.seed, title, rounds)
+    """Apply `advance` to a pytree of arrays `rounds` times, starting from the checkpoint if there is one.
+
+    A loop raises its `revision` when its state comes to mean something else. A run that an earlier revision began
+    then starts again.
+    """
+    label = {"identity": digest(course.identity, course.seed, title, rounds), "revision": revision}
     start = 0
     if course.checkpoint is not None:
         if Path(course.checkpoint).exists():
-            start, state = _resume(course.checkpoint, identity, state)
+            start, state = _resume(course.checkpoint, label, state)
         else:
-            _keep(course.checkpoint, identity, 0, state)  # A path that cannot be written fails before the work.
+            _keep(course.checkpoint, label, 0, state)  # A path that cannot be written fails before the work.
     kept_at = time.monotonic()
     for number in track(range(start, rounds), title, total=rounds - start):
         state = advance(state, Round(number, np.random.default_rng([course.seed, number]), number == start))
         stopping = (course.watch is not None and course.watch(policies(state))) or number == rounds - 1
         if course.checkpoint is not None and (stopping or time.monotonic() - kept_at > SECONDS_BETWEEN_CHECKPOINTS):
-            _keep(course.checkpoint, identity, number + 1, state)
+            _keep(course.checkpoint, label, number + 1, state)
             kept_at = time.monotonic()
         if stopping:
             break
@@ -82,17 +87,19 @@ def require_finite(values: Any, number: int) -> None:
         )
 
 
-def _keep(path: PathLike, identity: str, done: int, state: Any) -> None:
-    save_archive(path, KIND, {"identity": identity, "done": done}, named_arrays(state))
+def _keep(path: PathLike, label: dict[str, Any], done: int, state: Any) -> None:
+    save_archive(path, KIND, {**label, "done": done}, named_arrays(state))
 
 
-def _resume(path: PathLike, identity: str, skeleton: State) -> tuple[int, State]:
+def _resume(path: PathLike, label: dict[str, Any], skeleton: State) -> tuple[int, State]:
     def build(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[int, State]:
-        if fields["identity"] != identity:
+        if fields["identity"] != label["identity"]:
             raise DataError(
                 f"The checkpoint {str(path)!r} belongs to a run with another world, data, seed or settings. "
                 "Repeat those to resume it, or name another file."
             )
+        if fields.get("revision", 0) != label["revision"]:
+            return 0, skeleton
         return int(fields["done"]), refilled(skeleton, arrays)
 
     return load_archive(path, KIND, build)

@@ -1,6 +1,6 @@
 """The numbers that steer training and fitting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,11 @@ class Settings:
         reward_rate: The discriminator's first learning rate.
         reward_updates: The discriminator's gradient steps in a round.
         reward_penalty: The L2 penalty on the reward's weights.
-        memory: About how many past rounds the discriminator's samples come from.
+        memory: How many rounds' worth of samples the discriminator keeps.
         sampler_share: The part of a crowd that the sampler plays, among clones of the experts.
         averaged: Whether AIRL's discriminator averages over the luck of a step. It needs a linear reward.
+        blur: The noise on a discriminator's standardised inputs, where actions are continuous and the reward has
+            hidden layers.
     """
 
     rounds: int = 150
@@ -48,3 +50,4 @@ class Settings:
     memory: int = 8
     sampler_share: float = 0.25
     averaged: bool = False
+    blur: float = field(default=0.3, repr=False)  # Checkpoints are named by the repr, and older ones had no blur.

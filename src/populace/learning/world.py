@@ -43,7 +43,10 @@ class World(ABC):
         return self.play(actors, copies, seed)
 
     def practise(self, actors: Sequence[Actor], copies: int, seed: int, *, restart: bool, progress: float) -> Rollout:
-        """A round for training on a given reward, `progress` of the way through. It need not look like real play."""
+        """A round for training on a given reward, `progress` of the way through. It need not look like real play.
+
+        Experts are taken to be at their best in this play, at a `progress` of 1.
+        """
         return self.sample(actors, copies, seed, restart=restart)
 
     def view(self) -> View:
