@@ -8,10 +8,10 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from populace.bandits.arms import Arm, checked_name
 from populace.bandits.bandit import Bandit
@@ -123,8 +123,8 @@ def evaluate(
         # The default method, learning from every row, is the reward model over again.
         is_twin = policy in (None, "inlucb") and not options and not online
         policy = reward_model if is_twin else Bandit(arms, str(policy or "inlucb"), seed=seed, **options)
-    learner = policy if is_method and isinstance(policy, Bandit) and policy is not reward_model else None
-    return _estimates(past, _pass_over(past, policy, reward_model, learner, online, seed), confidence)
+    terms = _pass_over(past, policy, reward_model, learns=is_method, online=online, seed=seed)
+    return _estimates(past, terms, confidence)
 
 
 def _has_learned(bandit: Bandit, past: Log) -> bool:
@@ -150,14 +150,13 @@ class _Terms(NamedTuple):
     modelled_arm: np.ndarray
 
 
-def _pass_over(past: Log, policy: Any, model: Bandit, learner: Bandit | None, online: bool, seed: int) -> _Terms:
+def _pass_over(past: Log, policy: Any, model: Bandit, *, learns: bool, online: bool, seed: int) -> _Terms:
     arms = model.arms
     # Rejection sampling: a row is kept in proportion to its weight, which makes the kept rows the policy's own.
     draws, most = np.random.default_rng([seed, 2]).random(len(past.arms)), 1 / past.probabilities.min()
     terms, total = np.empty((3, len(past.arms))), 0.0
     # A function gets its contexts by name, and a trained bandit may need its columns so.
-    by_name = not past.targets and policy is not model and policy is not learner
-    contexts = past.contexts if by_name else past.contexts.rows(np.arange(len(past.arms)))
+    contexts = past.contexts.rows(np.arange(len(past.arms))) if learns or past.targets else past.contexts
     rows = zip(contexts, past.arms, past.rewards.tolist(), past.probabilities.tolist(), strict=True)
     for row, (context, arm, reward, probability) in enumerate(track(rows, "Evaluating", total=len(past.arms))):
         chances = {past.targets[row]: 1.0} if past.targets else _chances(policy, context, arms)
@@ -169,8 +168,8 @@ def _pass_over(past: Log, policy: Any, model: Bandit, learner: Bandit | None, on
         terms[:, row] = weight, modelled, expected[arm]
         model.observe(context, arm, reward)
         total += reward
-        if learner is not None and (not online or weight > draws[row] * most):
-            learner.observe(context, arm, reward, probability=chances[arm] if online else probability)
+        if learns and policy is not model and (not online or weight > draws[row] * most):
+            policy.observe(context, arm, reward, probability=chances[arm] if online else probability)
     # In hindsight the largest weight is known, and more rows can be kept.
     return _Terms(terms[0], terms[0] > draws * (most if online else terms[0].max()), terms[1], terms[2])
 
@@ -193,7 +192,7 @@ def _chances(policy: Any, context: Context, arms: Sequence[Arm]) -> Mapping[Arm,
 
 def _estimates(past: Log, terms: _Terms, confidence: float) -> Evaluation:
     rewards, weights, count = past.rewards, terms.weights, len(past.rewards)
-    score = float(ndtri((1 + confidence) / 2))
+    score = NormalDist().inv_cdf((1 + confidence) / 2)
     ends = np.array([rewards.min(), rewards.max()])
     uncovered = _uncovered(weights, past.probabilities, score)
     heaviest = weights.max()

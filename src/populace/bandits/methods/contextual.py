@@ -13,7 +13,6 @@ from populace.bandits.policy import Policy, Shape, best_of
 from populace.bandits.retraining import RetrainingPolicy
 from populace.bandits.slices import Slices
 from populace.errors import InputError
-from populace.runtime.blas import one_blas_thread
 
 MAX_FIXED_ARMS = 1000
 _MAX_POSTERIOR_CELLS = 2**27
@@ -33,11 +32,6 @@ class Contextual(Method):
 
     notes: ClassVar[type[Notes]] = Notes
     """The kind of notes that `fit` gives a model."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        with one_blas_thread():
-            pass  # Its first use takes as long as a thousand rounds, which no reward should wait for.
 
     @abstractmethod
     def fit(self, model: Model, lesson: Lesson, before: Before | None) -> Slices[None]:

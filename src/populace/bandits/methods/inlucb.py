@@ -34,7 +34,6 @@ _LEAST_VOTE, _MOST_VOTE = 0.1, 0.8
 _NOVELTY_KEPT = 0.25
 _LEAST_STRETCH, _MOST_STRETCH = 0.1, 1.5
 
-
 _Model = Model[InlUcbNotes]
 
 
