@@ -21,6 +21,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
+app.suppress_keyboard_interrupt = app.meta.suppress_keyboard_interrupt = False
 
 _INTERRUPTED = 130
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -86,12 +86,19 @@ def thread_map(function: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Itera
         for job in jobs:
             running.append(pool.submit(function, job))
             if len(running) > threads:
-                yield running.popleft().result()
+                yield _awaited(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _awaited(running.popleft())
     finally:
         # A job may be a whole fit, which Ctrl-C should not have to wait for.
         pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
+
+
+def _awaited(future: Future[Outcome]) -> Outcome:
+    """Once Polars has set its handler for Ctrl-C, a wait with no time limit is never interrupted."""
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
 
 
 class _Call:

@@ -21,6 +21,7 @@ from populace.inverse.refits import side_by_side
 from populace.inverse.scope import SettingScope
 from populace.inverse.setting import TIME, Setting, tallied
 from populace.inverse.terms import Term, expand
+from populace.runtime.progress import track
 from populace.stats.choices import log_likelihood
 from populace.tables.panel import Panel
 
@@ -66,7 +67,7 @@ def fit_by_method(
         kept = tallied(parts.train, setting.choice_shape)
         jobs.append(partial(estimate, setting if method == "averaging" else _as_shown_by(setting, kept), kept))
     # A user's simulator may not be safe on threads.
-    fits = side_by_side(jobs, 0 if training.simulator else counts.size)
+    fits = iter(track(side_by_side(jobs, 0 if training.simulator else counts.size), "Fitting", total=len(jobs)))
     learned = next(fits)
     if parts is not None and learned.converged and (second := next(fits)).converged:
         held = log_likelihood(second.log_policy, tallied(parts.test, setting.choice_shape))
