@@ -313,13 +313,14 @@ def test_manual_retraining_can_run_in_another_thread():
     assert play(bandit, 200, seed=1)[1].mean() > 0.85
 
 
-def test_a_damaged_file_is_refused(tmp_path):
+@pytest.mark.parametrize("indices", ["encoder/columns", "notes/neighbours/columns", "notes/neighbours/heads"])
+def test_a_damaged_file_is_refused(indices, tmp_path):
     bandit = Bandit(3)
     play(bandit, 60)
     bandit.save(tmp_path / "bandit")
     with np.load(tmp_path / "bandit") as archive:
         arrays = dict(archive)
-    arrays["array/policy/model/encoder/columns"] += 100
+    arrays[f"array/policy/model/{indices}"] += 100
     np.savez(tmp_path / "damaged.npz", **arrays)
     with pytest.raises(DataError, match="damaged"):
         Bandit.load(tmp_path / "damaged.npz")

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,14 @@ def test_a_bad_cell_is_named(cli, table, cell, message):
     assert message in result.err
     assert "'size'" in result.err
     assert "data row 601" in result.err
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-", "-${}", "-{} %"])
+def test_dressed_up_numbers_do_not_become_categories(cli, table, form):
+    table.write_text(re.sub(r"(?m)^-([\d.]+)", lambda found: form.format(found[1]), table.read_text()))
+    result = cli("bandit", "run", table, "--label", "offer")
+    assert result.code == 2
+    assert "Write plain numbers" in result.err
 
 
 def test_other_spellings_of_a_label_or_a_category_change_nothing(table):

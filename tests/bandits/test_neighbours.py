@@ -1,8 +1,7 @@
 import numpy as np
-import pytest
 from scipy.spatial import KDTree
 
-from populace import DataError, bandits
+from populace import bandits
 from populace.bandits import Bandit
 from populace.bandits.history import Lesson
 from populace.bandits.methods.neighbours import Neighbours
@@ -61,17 +60,6 @@ def test_the_vote_drops_out_where_most_arms_pay():
     for context in rng.normal(size=(2000, 3)):
         bandit.update(bandit.choose(context), rng.random() < 0.8)
     assert bandit._policy.model.notes.neighbours is None
-
-
-def test_a_file_whose_neighbours_point_outside_is_refused(tmp_path):
-    inputs, labels = clusters(100, 3, idle_columns=0)
-    bandits.run({"label": labels, "x": inputs[:, 0], "y": inputs[:, 1]}).bandit.save(tmp_path / "bandit")
-    with np.load(tmp_path / "bandit") as archive:
-        arrays = dict(archive)
-    arrays["array/policy/model/notes/neighbours/heads"] += 3
-    np.savez(tmp_path / "damaged.npz", **arrays)
-    with pytest.raises(DataError, match="damaged"):
-        Bandit.load(tmp_path / "damaged.npz")
 
 
 def test_a_bandit_from_before_the_vote_goes_on(request):

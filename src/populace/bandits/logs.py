@@ -163,10 +163,23 @@ def _context_column(cells: pl.Series) -> pl.Series:
         advice = f"Values must be finite, and within {MAX_VALUE:g}. Empty the cell if it is missing."
         refuse_cells(cells, (numbers.abs() > MAX_VALUE).fill_null(False), advice)
         return numbers
-    # One slip in a column of measurements would quietly turn each of its numbers into a category.
-    given = ~cells.to_frame().select(is_missing(pl.first())).to_series()
-    numeric = cells.to_frame().select(pl.coalesce(number_of(pl.first(), mark) for mark in ".,")).to_series()
-    if given.sum() <= 1.1 * numeric.count() and numeric.n_unique() > 10:
-        slips = given & (numeric if given.sum() > numeric.count() else _read_numbers(cells)).is_null()
-        refuse_cells(cells, slips, "The rest are numbers. Correct it, empty it if it is missing, or ignore the column.")
+    _refuse_slips(cells)
     return cells.replace({text: label for text, label in _labels(cells).items() if isinstance(label, str)})
+
+
+def _refuse_slips(cells: pl.Series) -> None:
+    """In a column of measurements, a slip or a sign such as $ would quietly turn each number into a category."""
+
+    def numbers_in(text: pl.Expr) -> pl.Series:
+        return cells.to_frame().select(pl.coalesce(number_of(text, mark) for mark in ".,")).to_series()
+
+    given = ~cells.to_frame().select(is_missing(pl.first())).to_series()
+    dressed = numbers_in(pl.first().str.replace_all(r"[()%\p{Sc}]|-$", ""))
+    if given.sum() > 1.1 * dressed.count() or dressed.n_unique() <= 10:
+        return
+    plain = numbers_in(pl.first())
+    advice = "Write plain numbers, as in -1234.5, or ignore the column."
+    refuse_cells(cells, plain.is_null() & dressed.is_not_null(), advice)
+    advice = "The rest are numbers. Correct it, empty it if it is missing, or ignore the column."
+    refuse_cells(cells, given & plain.is_null(), advice)
+    refuse_cells(cells, given & _read_numbers(cells).is_null(), advice)
