@@ -135,16 +135,14 @@ def _labels(cells: pl.Series) -> dict[str, Label]:
 
 
 def _numbers(cells: pl.Series, low: float, high: float, wanted: str) -> np.ndarray:
-    """True and false count as 1 and 0."""
-    is_text = cells.dtype == pl.String
-    numbers = _read_numbers(cells.str.to_lowercase().replace({"true": "1", "false": "0"}) if is_text else cells)
+    numbers = _read_numbers(cells)
     refuse_cells(cells, ~numbers.is_between(low, high).fill_null(False), f"It must be {wanted}.")
     return numbers.to_numpy()
 
 
 def _read_numbers(cells: pl.Series) -> pl.Series:
-    """Null where a cell is no number like the column's others."""
-    return NumberReader(scan_table(cells.to_frame())).read(cells, strict=False)
+    """Null where a cell is neither true, false nor a number like the column's others."""
+    return NumberReader(scan_table(cells.to_frame())).read_loosely(cells)
 
 
 def _contexts(frame: pl.DataFrame, columns: Mapping[str, str], text: Sequence[str] = ()) -> Contexts:

@@ -105,6 +105,14 @@ class NumberReader:
             )
         return numbers
 
+    def read_loosely(self, cells: pl.Series) -> pl.Series:
+        """Numbers, in which true and false are 1 and 0, and other text is missing."""
+        numbers = self.read(cells, strict=False)
+        if cells.dtype != pl.String:
+            return numbers
+        words = cells.str.strip_chars().str.to_lowercase()
+        return numbers.fill_null(words.replace_strict({"true": 1.0, "false": 0.0}, default=None))
+
     def _mark(self, cells: pl.Series) -> str:
         if cells.name in self.scan.columns:
             cells = self.scan.frame.select(pl.col(cells.name).cast(pl.String)).head(2**20).collect().to_series()

@@ -74,11 +74,8 @@ class RowScope(Scope):
         return _FUNCTIONS[function](*values)
 
     def _loosely(self, value: Any) -> pl.Series:
-        """Numbers, in which true and false are 1 and 0, and other text is missing."""
-        if not isinstance(value, pl.Series) or value.dtype != pl.String:
-            return self.number(value)
-        truths = value.str.strip_chars().str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-        return self.numbers.read(value, strict=False).fill_null(truths)
+        is_text = isinstance(value, pl.Series) and value.dtype == pl.String
+        return self.numbers.read_loosely(value) if is_text else self.number(value)
 
     def _with_label(self, operation: Operation, cells: pl.Series, label: str) -> pl.Series:
         texts = sorted(set(filter(None, texts_of(cells.unique(), self.numbers.scan))))
