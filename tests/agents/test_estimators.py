@@ -29,6 +29,14 @@ def test_a_reward_learned_from_hurried_experts_makes_a_new_agent_finish_and_not_
     assert [newcomer.act(place) for place in range(4)] == [1, 1, 1, 1]
 
 
+def test_a_reward_learned_from_experts_who_never_end_keeps_even_a_beginner_going(corridor):
+    idle = agents.Demonstrations.from_arrays([[0] * 21] * 10, [[0] * 20] * 10, terminated=False)
+    reward = agents.fit(corridor, idle, "airl", rounds=40, **SMALL).reward
+    aimless = corridor.sample(corridor.random_actors(), SMALL["copies"], 0, restart=True)
+    assert reward.networks[0].mean(aimless) == pytest.approx(0, abs=1e-4)
+    assert agents.evaluate(corridor, agents.train(corridor, reward=reward, rounds=30, **SMALL))["return"] < -19.5
+
+
 def test_the_worlds_own_reward_plays_no_part(hurried, fitted):
     perverse = agents.load_world(
         lambda: gymnasium.wrappers.TransformReward(Corridor(), lambda paid: -9 * paid), horizon=20

@@ -18,6 +18,7 @@ from populace.learning.averaged import CLONES, THOROUGH, averaged_rewards
 from populace.learning.cloning import QUICK, Effort, clone
 from populace.learning.policies import Policy
 from populace.learning.pytrees import digest
+from populace.learning.rewards import worth_lasting
 from populace.learning.rounds import Course
 from populace.learning.settings import Settings
 from populace.learning.steps import Rollout
@@ -139,7 +140,8 @@ def fit(
         findings = learn_rewards(world, lens, shown, rule, chosen, course, partners=clones)
 
     checks = [reward_checks(finding, shown, aimless) for finding in findings]
-    policies, networks = jax.device_get(([each.policy for each in findings], [each.reward for each in findings]))
+    rewards = [worth_lasting(finding.reward, shown, aimless) for finding in findings]
+    policies, networks = jax.device_get(([finding.policy for finding in findings], rewards))
     result = Imitation(method, Team(policies, chosen.hidden), Reward(networks, method), checks)
     if strict and not result.converged:
         raise NotConverged(why_not_converged(checks, chosen.rounds), result)

@@ -109,7 +109,7 @@ def _scores(
             cast[index] = both if role.sides > 1 else actors[index]
             steps = jax.device_get(world.play(cast, max(episodes // role.sides, 1), seed + side)[index])
             returns.append(episode_returns(steps._replace(acted=steps.acted & mine)))
-            losses = (steps.acted & ~steps.present[1:]).sum(axis=0)
+            losses = steps.ended.sum(axis=0)
             wins.append(losses[:, mine].mean(axis=1) < losses[:, ~mine].mean(axis=1) if role.sides > 1 else [])
         scores.append(_mean_return(np.concatenate(returns)) | ({"win_rate": np.mean(wins)} if role.sides > 1 else {}))
     return scores

@@ -25,7 +25,7 @@ DEMONSTRATIONS = 20
 
 def runs(*, quick: bool) -> list[Run]:
     agents.load_world("battle")  # Without MAgent2, say so before any work.
-    maps, seeds, rounds, battles = ([40], [1], 12, 4) if quick else (TASKS, range(4, 7), None, 40)
+    maps, seeds, rounds, battles = ([40], [1], 12, 4) if quick else (TASKS, range(10, 13), None, 40)
     return [
         Run(one_method, {"map_size": size, "seed": seed, "method": method, "rounds": rounds, "battles": battles})
         for seed in seeds

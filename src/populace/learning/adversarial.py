@@ -136,8 +136,7 @@ def _with_entropy(contest: Contest, rule: Rule, expert: Evidence) -> RewardNetwo
     learner that is paid no entropy.
     """
     entropy = float(_entropy(contest.learner.policy.chooser, expert.policy_input, expert.action))
-    bias = np.asarray(contest.reward.network.biases[-1]) + np.float32(rule.future_temperature * entropy)
-    return eqx.tree_at(lambda old: old.network.biases[-1], contest.reward, bias)
+    return contest.reward.raised(rule.future_temperature * entropy)
 
 
 @jax.jit

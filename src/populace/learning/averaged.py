@@ -3,7 +3,7 @@
 On one sampled step, f = r + g h(s') - h(s) carries the luck of that step, and the discriminator does best by shrinking
 whatever is paid by luck: a kill, say. We use the mean of f given the state and the action, with h the value of the
 experts' play, and hold the sampler where the contest ends, at a clone of the experts. To second order the
-discriminator's loss is then the mean of (f - log p)^2, which least squares minimises.
+discriminator's loss is then the mean of (f - log p)^2, which a regression minimises.
 
 The mean of f is linear in the advantages of the reward's terms. Those are estimated from the clones' play, within the
 span of the policy's scores (compatible function approximation, Sutton et al. 2000). The clones play where experts are
@@ -38,6 +38,9 @@ HINGES = 96
 CHUNK, FISHER_ROWS = 2048, 512
 DAMPING = 1e-3
 RIDGE = 1e-6  # A term that no choice changes gets no weight.
+# With all of the noise out, a term that only leads to another, as a blow does to a kill, gets about no weight. A new
+# learner then has nothing to guide it to the second.
+MOST_REMOVED = 0.8
 REVISION = 1
 
 
@@ -146,19 +149,25 @@ def _solve(tallies: Sequence[Tally]) -> tuple[RewardNetwork, float]:
 def _weights(tally: Tally) -> np.ndarray:
     """Regress a clone's log-policy, less the advantage of later entropy, on the advantages of the terms.
 
-    Noise in an advantage would shrink its weight, and most for the rare events. The gap between alternate rounds
-    measures that noise, which is taken out of the moments, up to half of them in any direction.
+    The simulation and the experts' own training both leave noise in the advantages, most of all for rare events, whose
+    weights least squares would shrink. So we take it out of the moments, by limited-information maximum likelihood:
+    the gap between alternate rounds gives its shape, and the reward that fits best gives its size.
     """
     rounds = max(int(tally.rounds), 1)
-    metric = tally.fisher / rounds + DAMPING * np.eye(len(tally.fisher))
-    even, odd = tally.gradients / rounds
+    terms = len(tally.products) - 1
+    free = terms - tally.reward.view.anchored
+    target = tally.gradients[..., -1:] - tally.gradients[..., -2:-1]
+    even, odd = np.concatenate([tally.gradients[..., :free], target], axis=-1) / rounds
     ratio = rounds // 2 / (rounds - rounds // 2)  # Of odd rounds to even ones.
     gap = (ratio * even - odd) / np.sqrt(ratio or 1)
+
+    metric = tally.fisher / rounds + DAMPING * np.eye(len(tally.fisher))
     moments, noise = (each.T @ np.linalg.solve(metric, each) for each in (even + odd, gap))
     moments += RIDGE * np.eye(len(moments))
-    noisiest = np.linalg.eigvals(np.linalg.solve(moments[:-2, :-2], noise[:-2, :-2])).real.max()
-    moments -= noise / max(1, 2 * noisiest)
-    return np.linalg.solve(moments[:-2, :-2], moments[:-2, -1] - moments[:-2, -2])
+    misfit = 1 / max(np.linalg.eigvals(np.linalg.solve(moments, noise)).real.max(), 1e-12)
+    # Near 1 the fit is exact or a term moves no choice, and there is only noise to amplify.
+    moments -= np.clip(2 * (misfit - 1), 0, MOST_REMOVED * misfit) * noise
+    return np.pad(np.linalg.solve(moments[:-1, :-1], moments[:-1, -1]), (0, terms - free))
 
 
 _advantages = jax.jit(advantages)

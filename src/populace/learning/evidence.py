@@ -65,7 +65,7 @@ def _lifetime(steps: Steps, discount: float) -> float:
     or finish sooner than the sampler, where a discriminator of steps would leave that to chance.
     """
     acted = np.asarray(steps.acted)
-    hazard = (acted & ~np.asarray(steps.present)[1:]).sum() / max(acted.sum(), 1)
+    hazard = steps.ended.sum() / max(acted.sum(), 1)
     return 1 / (1 - discount + discount * hazard + 1e-6) if acted.any() else 0.0
 
 
@@ -77,5 +77,3 @@ def _gather(reward: RewardNetwork, rollout: Rollout, rows: Any) -> tuple[Array, 
     actions = view.roles[role].within_bounds(steps.actions)
     columns = reward.inputs(rollout), states[:-1], states[1:], steps.present[1:], inputs, actions
     return tuple(flat(column)[rows] for column in columns)
-
-

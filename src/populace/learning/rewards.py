@@ -36,6 +36,11 @@ class RewardNetwork(eqx.Module):
         """What the role earns a step."""
         return mean_of(self(rollout), rollout[self.role].acted)
 
+    def raised(self, amount: float) -> "RewardNetwork":
+        """The reward that pays `amount` more for every step."""
+        bias = np.asarray(self.network.biases[-1]) + np.float32(amount)
+        return eqx.tree_at(lambda old: old.network.biases[-1], self, bias)
+
 
 class Finding(NamedTuple):
     """One role's sampler and reward, and those checks that the method has."""
@@ -49,3 +54,13 @@ class Finding(NamedTuple):
 
 def new_reward(view: View, role: int, hidden: Sequence[int], pooled: bool, rng: np.random.Generator) -> RewardNetwork:
     return RewardNetwork(Mlp([input_sizes(view, role)[2], *hidden, 1], rng, gain=0.01), view, role, pooled)
+
+
+def worth_lasting(reward: RewardNetwork, shown: Rollout, aimless: Rollout) -> RewardNetwork:
+    """Where random play reaches an end and the experts never do, raise the reward until random play earns nothing.
+
+    Such experts put only a floor under the level. At the floor a beginner does best to end its episodes at once.
+    """
+    if shown[reward.role].ended.any() or not aimless[reward.role].ended.any():
+        return reward
+    return reward.raised(max(-reward.mean(aimless), 0))

@@ -115,6 +115,11 @@ class Steps(NamedTuple):
     acted: Any  # [T, B, N]
     rewards: Any  # [T, B, N]
 
+    @property
+    def ended(self) -> np.ndarray:
+        """`[T, B, N]`: the steps with which an agent reached its end."""
+        return np.asarray(self.acted) & ~np.asarray(self.present)[1:]
+
 
 Rollout = tuple[Steps, ...]
 """One `Steps` for each role."""

@@ -25,6 +25,7 @@ class View(eqx.Module):
     """
 
     kind: ClassVar[str] = "joint"
+    anchored: ClassVar[bool] = False  # Whether an averaged fit leaves out the constant of the reward.
     roles: tuple[Role, ...] = eqx.field(static=True)
     sees: str = eqx.field(static=True, default="state-action")
     centres: list[Any] = eqx.field(default_factory=list)

@@ -155,6 +155,8 @@ class BattleView(CrowdView):
     """The observation already holds each side's density. A reward sees what the soldier did, and what befell it."""
 
     kind: ClassVar[str] = "battle"
+    # With health as the potential, a cost of wounds can be traded for a wage. So a step with no event pays nothing.
+    anchored: ClassVar[bool] = True
     terms: ClassVar = ("attack", "landed", "felled", "wounded")
 
     def standardised(self, rollouts: Sequence[Rollout]) -> Self:
