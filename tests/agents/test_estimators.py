@@ -74,6 +74,11 @@ def test_a_team_that_never_catches_up_is_not_an_answer(corridor, hurried):
     assert "NOT CONVERGED" in repr(failure.value.result)
 
 
+def test_a_discriminator_that_has_hardly_trained_vouches_for_nothing(corridor, hurried):
+    with pytest.raises(NotConverged):
+        agents.fit(corridor, hurried, "gail", rounds=1, **SMALL | {"reward_rate": 0.003})
+
+
 def test_unknown_options_are_refused(corridor, hurried):
     for options, message in [({"method": "gale"}, "'gail'"), ({"round": 3}, "'rounds'"), ({"discount": 2}, "0 to 1")]:
         with pytest.raises(InputError, match=message):

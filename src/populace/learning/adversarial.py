@@ -29,6 +29,8 @@ from populace.learning.world import MOST_FOR_JOINT_VIEW, World
 POTENTIAL_SCALE = 10.0
 # The sampler stays behind the experts in proportion to this.
 MARGIN_PENALTY = 0.005
+# A discriminator that has hardly trained is confused by any team.
+LEAST_ROUNDS = 10
 
 
 class Rule(NamedTuple):
@@ -125,7 +127,7 @@ def _finding(contest: Contest, expert: Evidence, rule: Rule, settings: Settings)
     rows, lasting = np.flatnonzero(contest.memory.weight > 0), _lasting_rows(contest, settings)
     recent = contest.memory.reward_input[rows[lasting:] if len(rows) > lasting else rows]
     earned = float(np.mean(jax.jit(Mlp.__call__)(reward.network, recent))) if len(recent) else np.nan
-    confusion = None if rule.judge == "margin" or not len(losses) else losses[-max(len(losses) // 10, 1) :].mean()
+    confusion = None if rule.judge == "margin" or len(losses) < LEAST_ROUNDS else losses[-(len(losses) // 10) :].mean()
     return Finding(contest.learner.policy, reward, earned, confusion=confusion)
 
 
