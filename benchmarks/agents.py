@@ -112,8 +112,11 @@ class Race:
 
 
 def our_airl(name, file, seed):
+    import jax
+
     from populace import agents
 
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # As the command line does.
     data, rounds = np.load(file), iter(range(1, 10**6))
     shown, race = agents.Demonstrations.from_arrays(data["seen"], data["done"]), Race(name, data["goal"])
 
