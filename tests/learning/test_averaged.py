@@ -83,7 +83,13 @@ def test_clones_that_disagree_give_no_answer(shown, monkeypatch):
 
     monkeypatch.setattr("populace.agents.estimators.clone", contrary_in_turn)
     with pytest.raises(NotConverged, match="no steady estimate"):
+        agents.fit(Lottery(), shown, rounds=80)
+
+
+def test_too_few_rounds_give_no_answer(shown):
+    with pytest.raises(NotConverged, match="Raise `rounds`") as failure:
         agents.fit(Lottery(), shown, rounds=8)
+    assert failure.value.result.to_dict()["roles"][0]["agreement"] is None
 
 
 def test_a_reward_that_is_not_linear_is_refused(shown):

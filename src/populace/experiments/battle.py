@@ -53,7 +53,8 @@ def one_method(map_size: int, seed: int, method: str, rounds: int | None, battle
         return [records[0] | {"battle": _positions(world, expert)}, *records[1:]]
 
     shown = agents.record(world, expert, min(DEMONSTRATIONS, battles), seed=100 * seed + 1)
-    fit = agents.fit(world, shown, seed=100 * seed + 2, strict=False, rounds=rounds, **METHODS[method])
+    fit_rounds = rounds and (8 * rounds if method == "mf-airl" else rounds)  # Its eight clones share the rounds.
+    fit = agents.fit(world, shown, seed=100 * seed + 2, strict=False, rounds=fit_rounds, **METHODS[method])
     measures: dict[str, Any] = {"converged": float(fit.converged), "normalised_return": None, "win_rate": None}
     if fit.converged:
         army = agents.train(world, reward=fit.learned, seed=100 * seed + 3, rounds=rounds) if fit.learned else fit.team

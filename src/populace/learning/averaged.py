@@ -33,6 +33,7 @@ from populace.learning.world import World
 
 MOST_WEIGHTS, MOST_TERMS = 2048, 64
 CLONES = 8
+LEAST_TURNS = 10  # With fewer rounds each, the clones agree on the bias that noise gives them all.
 THOROUGH = Effort(10_000, 3e-2)  # What a clone gets wrong looks like a gain that the experts passed up.
 HINGES = 96
 CHUNK, FISHER_ROWS = 2048, 512
@@ -143,6 +144,8 @@ def _solve(tallies: Sequence[Tally]) -> tuple[RewardNetwork, float]:
 
     halves = np.stack([by_clone[::2].mean(axis=0), by_clone[1::2].mean(axis=0)])
     covariance = halves @ (products - np.outer(means, means))[:-1, :-1] @ halves.T
+    if np.mean([tally.rounds for tally in tallies]) < LEAST_TURNS:
+        return reward, np.nan
     return reward, float(covariance[0, 1] / np.sqrt(max(covariance[0, 0] * covariance[1, 1], 1e-12)))
 
 
