@@ -75,7 +75,7 @@ def agents(_):
     game, rows = populace.load_game("malware"), []
     for size in (1000, 1_000_000):
         panel = populace.read_panel(populace.simulate(game, size, steps=10))
-        seconds = warm(lambda panel=panel: populace.fit(panel, "state + action", game))
+        seconds = warm(lambda panel=panel: populace.fit(panel, "state + action", game), 41)
         rows.append([f"a counted panel of {size:,} agents", seconds])
     return rows
 
