@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracles import places, studies
-from samples import malware
+from samples import malware, malware_play
 
 import populace
 
