@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,21 @@ def table(tmp_path):
     gaps = [None if row % 5 == 0 else row for row in range(600)]
     pl.DataFrame({"size": size, "shop": shop, "visits": gaps, "offer": offer}).write_csv(tmp_path / "table.csv")
     return tmp_path / "table.csv"
+
+
+def test_the_run_that_compiles_gives_the_same_numbers_as_later_ones(tmp_path):
+    program = """
+import numpy as np
+from populace.bandits import Bandit
+bandit, contexts = Bandit(26), np.random.default_rng(0).normal(size=(500, 26))
+for context in contexts:
+    decision = bandit.choose(context)
+    bandit.update(decision, float(context[decision.arm] > 0))
+print(bandit.expected_rewards(contexts[0]))
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, later = (subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2))
+    assert first == later
 
 
 def test_run_gives_what_python_gives(cli, table):

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from populace.bandits.matrix_product import multiply
-from populace.runtime.kernels import in_place
+from populace.runtime.kernels import in_place, multiply
 
 INHIBITION = 0.8
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from populace.bandits.matrix_product import multiply
 from populace.bandits.slices import Slices
-from populace.runtime.kernels import in_place
+from populace.runtime.kernels import in_place, multiply
 
 _invert_triangle = get_lapack_funcs("trtri", dtype=np.float64)
 

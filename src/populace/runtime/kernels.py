@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -28,6 +29,13 @@ def in_place(signature: str | None = None) -> Decorator:
     """`compiled`, for a kernel that makes no arrays and writes to those of its caller. Python calls it by `signature`.
 
     Without reference counts it compiles in about half the time, and is quicker to call. One with no signature is for
-    other kernels only, and is compiled anew into each of them.
+    other kernels only. It is inlined, or a run that compiles it would round otherwise than one that loads its callers.
     """
-    return compiled(signature, fastmath=_FAST_MATHS, _nrt=False, no_cpython_wrapper=signature is None)
+    inner = signature is None
+    return compiled(signature, fastmath=_FAST_MATHS, _nrt=False, no_cpython_wrapper=inner, forceinline=inner)
+
+
+@compiled(no_cpython_wrapper=True, _nrt=True)
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """The matrix product for kernels. `np.dot` itself needs reference counts."""
+    np.dot(left, right, out)

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from populace.bandits.matrix_product import multiply
 from populace.bandits.network_kernels import INHIBITION, chance, inverse_length
-from populace.runtime.kernels import in_place
+from populace.runtime.kernels import in_place, multiply
 
 EVERY_HEAD = -1
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from populace.bandits.history import Lesson
-from populace.bandits.matrix_product import multiply
 from populace.bandits.ridge import with_row
 from populace.bandits.slices import Slices
-from populace.runtime.kernels import in_place
+from populace.runtime.kernels import in_place, multiply
 
 _MOST_ROWS = 2000  # Not a power of two, at which a point's values would all fall in one set of the cache.
 _MOST_CELLS = 2**17
