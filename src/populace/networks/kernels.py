@@ -14,7 +14,7 @@ Outcome = TypeVar("Outcome")
 # Sums may be reordered, so that they vectorise. A kernel makes no arrays, and compiles faster without reference counts.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "_nrt": False}
 kernel = compiled(**_OPTIONS)
-inner_kernel = compiled(**_OPTIONS, no_cpython_wrapper=True)
+inner_kernel = compiled(**_OPTIONS, inner=True)
 """For a loop that only kernels call."""
 
 _WORTH_THREADS = 5e7

@@ -12,9 +12,13 @@ Decorator = Callable[[Callable[..., Any]], Any]
 _FAST_MATHS = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
-def compiled(signature: str | None = None, **options: Any) -> Decorator:
-    """`numba.njit`, kept on disk where that is possible. With a signature it compiles at import, not at first use."""
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+def compiled(signature: str | None = None, *, inner: bool = False, **options: Any) -> Decorator:
+    """`numba.njit`, kept on disk where that is possible. With a signature it compiles at import, not at first use.
+
+    An `inner` kernel is for other kernels only. It is inlined, or a run that compiles it could round otherwise than one
+    that loads its callers.
+    """
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": inner, "forceinline": inner}
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
@@ -28,14 +32,12 @@ def compiled(signature: str | None = None, **options: Any) -> Decorator:
 def in_place(signature: str | None = None) -> Decorator:
     """`compiled`, for a kernel that makes no arrays and writes to those of its caller. Python calls it by `signature`.
 
-    Without reference counts it compiles in about half the time, and is quicker to call. One with no signature is for
-    other kernels only. It is inlined, or a run that compiles it would round otherwise than one that loads its callers.
+    Without reference counts it compiles in about half the time, and is quicker to call. One with no signature is inner.
     """
-    inner = signature is None
-    return compiled(signature, fastmath=_FAST_MATHS, _nrt=False, no_cpython_wrapper=inner, forceinline=inner)
+    return compiled(signature, inner=signature is None, fastmath=_FAST_MATHS, _nrt=False)
 
 
-@compiled(no_cpython_wrapper=True, _nrt=True)
+@compiled(inner=True, _nrt=True)
 def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """The matrix product for kernels. `np.dot` itself needs reference counts."""
     np.dot(left, right, out)
